@@ -13,10 +13,10 @@ from measure import print_table, timed
 from scipy.optimize import minimize
 
 from trialwise import LearningModel, fit_behavior, simulate_decks
-from trialwise.learning.catalog import make_model
-from trialwise.learning.decks import draw_population
-from trialwise.learning.fit import encode_people
-from trialwise.learning.search import make_objective
+from trialwise.behavior.fit import encode_people
+from trialwise.behavior.fitting.search import make_objective
+from trialwise.behavior.models.catalog import make_model
+from trialwise.paradigms.reversal.decks import draw_population
 
 PUBLIC = Path(os.environ.get("TRIALWISE_DATA", "data"))
 

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 from trialwise import run_study
-from trialwise.simulate.people import arma_noise, event_response
+from trialwise.simulate.cohort import arma_noise, event_response
 
 ROOT = Path(__file__).parents[1]
 REFERENCE = ROOT / "tests" / "reference"

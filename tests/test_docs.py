@@ -8,11 +8,11 @@ import pytest
 from support import ROOT
 
 import trialwise
-from trialwise import settings
+from trialwise.behavior.models.catalog import MODELS
 from trialwise.cli import main
-from trialwise.learning.catalog import MODELS
-from trialwise.learning.decks import draw_population
-from trialwise.study import Study
+from trialwise.paradigms.reversal.decks import draw_population
+from trialwise.study import sections as settings
+from trialwise.study.definition import Study
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 

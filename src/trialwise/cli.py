@@ -59,7 +59,7 @@ def _simulate(folder: Path, parameter: list[tuple[str, float]], **options: Any) 
 
 def _power(folder: Path, **options: Any) -> None:
     from trialwise.io import names
-    from trialwise.stages.power import write_power
+    from trialwise.stages.write_power import write_power
 
     print("Simulating and analysing a pool of participants, then drawing cohorts...", file=sys.stderr)
     print(write_power(folder, **_given(options)).round(3).to_string(index=False))
@@ -76,15 +76,15 @@ def _assignment(text: str) -> tuple[str, float]:
 
 
 def _init(bids_dir: Path, output: Path, task: str | None, fmriprep_dir: Path | None) -> None:
-    from trialwise.stages.init import write_study_file
+    from trialwise.stages.inputs.init import write_study_file
 
     write_study_file(bids_dir, output, task, fmriprep_dir)
     print(f"Wrote {output}. Edit it, then: trialwise check {bids_dir} --config {output}")
 
 
 def _check(bids_dir: Path, config: Path, fmriprep_dir: Path | None, participant_label: Sequence[str]) -> None:
-    from trialwise.stages.check import summarise
-    from trialwise.stages.inputs import read_inputs
+    from trialwise.stages.inputs.check import summarise
+    from trialwise.stages.inputs.reading import read_inputs
 
     inputs = read_inputs(trialwise.load_study(config, bids_dir), bids_dir.absolute(), fmriprep_dir, participant_label)
     print("\n".join(summarise(inputs)))

@@ -5,7 +5,7 @@ from nilearn.glm.first_level import compute_regressor
 from numpy.testing import assert_allclose
 
 from trialwise import InputError, make_design
-from trialwise.simulate.people import event_response
+from trialwise.simulate.cohort import event_response
 
 TIMES = np.arange(120) * 1.0
 EVENTS = pd.DataFrame({"onset": [10.0, 45, 80], "duration": 2.0, "trial_type": "go", "x": [1.0, 2, 3]})

@@ -9,8 +9,8 @@ from scipy import stats
 from support import ROOT
 
 from trialwise import compare_groups, fit_behavior, simulate_decks
-from trialwise.learning.calibration import Gains
-from trialwise.learning.decks import draw_population
+from trialwise.behavior.gains import Gains
+from trialwise.paradigms.reversal.decks import draw_population
 
 
 def near_five_percent(p):

@@ -19,7 +19,7 @@ from trialwise.cli import main
 from trialwise.io.bids import Layout
 from trialwise.io.confounds import MOTION, read_confounds
 from trialwise.io.tables import read_output, read_table, write_table
-from trialwise.settings import Data
+from trialwise.study.sections import Data
 
 RECIPES = runpy.run_path(str(ROOT / "examples/recipes.py"))
 SAVED = {

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 from support import Tiny, edit, read
 
 from trialwise import ArmaFirstLevelModel, compare_groups, fit_behavior, make_design, simulate_decks
-from trialwise.learning.decks import draw_population
+from trialwise.paradigms.reversal.decks import draw_population
 
 seeded = settings(max_examples=5, derandomize=True, deadline=None, database=None)
 DECKS = simulate_decks(draw_population(4), n_runs=2)

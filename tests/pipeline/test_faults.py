@@ -128,7 +128,7 @@ def test_exactly_what_depends_on_a_change_is_redone(tiny, monkeypatch):
 
 def test_regions_alone_need_no_second_read_and_outdated_maps_go(tiny, monkeypatch):
     tiny.run("all")
-    monkeypatch.setattr("trialwise.glm.voxels.stream_volumes", None)
+    monkeypatch.setattr("trialwise.spaces.voxels.stream_volumes", None)
     tiny.set("[first_level]", "maps = false")
     tiny.replace('["pe"]', '["won"]')
     assert first_level(redone(tiny)) == set(tiny.names)

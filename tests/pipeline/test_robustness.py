@@ -6,10 +6,10 @@ import pytest
 from support import read, write
 
 from trialwise import run_study
-from trialwise.analysis.verdicts import judge
+from trialwise.behavior.fit import fit_behavior
+from trialwise.checks.verdicts import judge
 from trialwise.cli import main
-from trialwise.learning.fit import fit_behavior
-from trialwise.simulate.people import arma_noise, event_response, frame_times, simulate_people
+from trialwise.simulate.cohort import arma_noise, event_response, frame_times, simulate_people
 
 CONFIG = """
 [data]

@@ -14,7 +14,7 @@ from trialwise.errors import require
 from trialwise.glm.arma import find_gaps
 from trialwise.glm.basis import Basis
 from trialwise.glm.reml import N_PROBES, ArmaRegression
-from trialwise.glm.voxels import Voxels
+from trialwise.spaces.voxels import Voxels
 
 NOISE_MODELS = ("arma11", "arma11_afni", "ar1", "ols")
 NILEARN_BYTES = 2**26  # of data in one call: nilearn factorises the design anew for each, and makes copies

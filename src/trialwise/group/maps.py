@@ -18,7 +18,7 @@ from trialwise.group.hypotheses import Hypothesis, index_people, list_hypotheses
 from trialwise.group.inference import ALPHA, METHODS, Corrector, Inference
 from trialwise.group.permutation import Rearranger
 from trialwise.group.smoothness import ACF
-from trialwise.volumes import load_image, on_grid
+from trialwise.spaces.volumes import load_image, on_grid
 
 COLUMNS = ["test", "groups", "x", "y", "z", "statistic", "n_voxels", "p_corrected", "by", "roi"]
 RUNNERS_UP = 5  # clusters that are listed though they are not significant

@@ -10,7 +10,7 @@ from typing import Any
 
 from trialwise.errors import InputError, listing, require
 from trialwise.io.runs import Run, label_key, natural_order
-from trialwise.settings import Data
+from trialwise.study.sections import Data
 
 IMAGES = (".nii", ".nii.gz")
 # What each kind of derivative is called since fMRIPrep 1.2, and before it: (desc, suffix).

@@ -22,8 +22,8 @@ from trialwise.io.tables import (
     row_name,
     to_numbers,
 )
-from trialwise.settings import find_file
-from trialwise.study import Study
+from trialwise.study.definition import Study
+from trialwise.study.sections import find_file
 
 RUN_KEYS = ["participant_id", "session", "task", "run"]
 RUN_FILES = ["events", "bold", "timeseries", "confounds", "mask"]

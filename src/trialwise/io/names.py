@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
-from trialwise.study import Study, file_label
+from trialwise.study.definition import Study, file_label
 
 PARAMETERS = "behavior/parameters.tsv"
 TRIALS = "behavior/trials.tsv"

@@ -10,8 +10,8 @@ from trialwise.errors import InputError, located
 from trialwise.io.confounds import Confounds, read_confounds
 from trialwise.io.runs import Run
 from trialwise.io.tables import read_table, to_numbers
-from trialwise.study import Study
-from trialwise.volumes import check_whole, load_image
+from trialwise.spaces.volumes import check_whole, load_image
+from trialwise.study.definition import Study
 
 SECONDS = {"sec": 1.0, "msec": 1e-3}
 FEWEST_VOLUMES = 10

@@ -13,10 +13,10 @@ from nibabel.spatialimages import SpatialImage
 from nilearn.datasets import load_mni152_template
 from nilearn.plotting import plot_glass_brain
 
-from trialwise.regions.definitions import Definition, region_shapes
-from trialwise.regions.shapes import place_region
 from trialwise.report.plots import plain, prepare, styles
-from trialwise.volumes import on_grid
+from trialwise.spaces.regions import Definition, region_shapes
+from trialwise.spaces.shapes import place_region
+from trialwise.spaces.volumes import on_grid
 
 LONGEST_SIDE = 64  # voxels, in the viewer
 

@@ -13,7 +13,7 @@ from matplotlib import pyplot
 from matplotlib.axes import Axes
 from scipy import stats
 
-from trialwise.learning.shifts import WINDOW
+from trialwise.paradigms.reversal.shifts import WINDOW
 
 COLOURS = ("#0072b2", "#e69f00", "#222222", "#009e73", "#cc79a7", "#56b4e9")  # Okabe and Ito
 MARKERS = ("o", "s", "^", "D", "v", "P")

@@ -7,15 +7,14 @@ import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
 
-from trialwise.analysis.designs import Designer
-from trialwise.analysis.events import PREFIX
-from trialwise.analysis.regions import RegionSeries, fit_regions
+from trialwise.behavior.fit import fit_behavior
+from trialwise.behavior.gains import GainSamples
 from trialwise.compute import count_threads
+from trialwise.glm.betas import RegionSeries, fit_regions
+from trialwise.glm.designer import Designer
 from trialwise.io.confounds import MOTION
 from trialwise.io.scans import Scan
-from trialwise.learning.calibration import GainSamples
-from trialwise.learning.fit import fit_behavior
-from trialwise.simulate.people import (
+from trialwise.simulate.cohort import (
     DURATION,
     Effects,
     draw_gains,
@@ -24,7 +23,8 @@ from trialwise.simulate.people import (
     simulate_motion,
     simulate_people,
 )
-from trialwise.study import Study, load_study
+from trialwise.stages.inputs.modelled_events import PREFIX
+from trialwise.study.definition import Study, load_study
 
 COPIES = 12  # of each person's regions, with noise and effects of their own
 REGIONS = ("vs", "dmpfc")  # in blocks of COPIES columns; the first alone is what a PPI is fitted to

@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
 
+from trialwise.behavior.gains import GainSamples
 from trialwise.compute import count_threads
 from trialwise.errors import InputError
-from trialwise.group.tables import compare_groups
-from trialwise.learning.calibration import GainSamples
-from trialwise.simulate.people import Effects
+from trialwise.group.effects import compare_groups
+from trialwise.simulate.cohort import Effects
 from trialwise.simulate.pool import TARGETS, draw_cohorts, simulate_pool, simulated_study
 
 LEAST_POOL = 600

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from trialwise.io.outputs import Outputs
-from trialwise.study import Study
+from trialwise.study.definition import Study
 
 
 @dataclass(frozen=True)

@@ -10,16 +10,16 @@ from functools import partial
 
 from trialwise.compute import one_blas_thread
 from trialwise.errors import InputError
-from trialwise.stages.behavior import run_behavior
-from trialwise.stages.behavior_results import run_checks, run_measures, run_recovery
-from trialwise.stages.group import run_group
-from trialwise.stages.inputs import Inputs, UnitInputs
+from trialwise.spaces.volumes import load_image
+from trialwise.stages.behavior.fits import run_behavior
+from trialwise.stages.behavior.measures import run_checks, run_measures, run_recovery
+from trialwise.stages.group.regional import run_group
+from trialwise.stages.group.robustness import run_robustness
+from trialwise.stages.inputs.reading import Inputs, UnitInputs
 from trialwise.stages.job import Job
-from trialwise.stages.participant import run_participant
-from trialwise.stages.report import run_report
-from trialwise.stages.robustness import run_robustness
-from trialwise.stages.signals import BASE_BYTES, Signals
-from trialwise.volumes import load_image
+from trialwise.stages.participant.first_level import run_participant
+from trialwise.stages.participant.sources import BASE_BYTES, Signals
+from trialwise.stages.write_report import run_report
 
 LEVELS = ("behavior", "participant", "group", "all")
 DOWNSTREAM = ("behavior.*", "group*", "report")  # records that must not outlive what they were made from

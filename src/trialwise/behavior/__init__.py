@@ -1,0 +1,1 @@
+"""Models of behaviour, from a table of trials to parameters and trial-wise signals."""

@@ -1,0 +1,1 @@
+"""Fitters, which turn a model and trials into a posterior."""

@@ -1,0 +1,1 @@
+"""Robustness: refits with rival modulators, and their verdicts."""

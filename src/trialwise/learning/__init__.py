@@ -1,1 +1,0 @@
-"""Learning models and behaviour. Knows no images."""

@@ -1,1 +1,0 @@
-"""Regions: from a definition to weights on a grid."""

@@ -1,0 +1,1 @@
+"""Where the columns of the data are: volumes, tables of series, and regions."""

@@ -1,0 +1,1 @@
+"""Read and check a study's inputs, without reading a voxel."""
