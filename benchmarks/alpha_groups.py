@@ -36,20 +36,38 @@ def slopes(truth, fitted):
     """For each person: the expected slope per unit of true gain, its variance in unit noise, and both series' SDs."""
     times, rows = frame_times(40, 2.0), []
     whiten = np.linalg.inv(
-        np.linalg.cholesky(toeplitz(np.r_[1, lag_one(0.75, -0.35) * 0.75 ** np.arange(len(times) - 1)]))
+        np.linalg.cholesky(
+            toeplitz(np.r_[1, lag_one(0.75, -0.35) * 0.75 ** np.arange(len(times) - 1)])
+        )
     )
     drift = np.linalg.qr(whiten @ nuisance_columns(times, None, 1 / 128).to_numpy())[0]
     whiten -= drift @ (drift.T @ whiten)
-    for (_, true), (_, own) in zip(truth.groupby("participant_id"), fitted.groupby("participant_id"), strict=True):
+    for (_, true), (_, own) in zip(
+        truth.groupby("participant_id"), fitted.groupby("participant_id"), strict=True
+    ):
         outcome, choice = (
-            block_diag(*(whiten @ event_response(times, run) for run in true[x].to_numpy().reshape(4, -1)))
+            block_diag(
+                *(whiten @ event_response(times, run) for run in true[x].to_numpy().reshape(4, -1))
+            )
             for x in ("onset", "choice_onset")
         )
         others = np.linalg.qr(
-            np.c_[outcome.sum(axis=1), choice.sum(axis=1), outcome @ own["delta"], choice @ own["value"]]
+            np.c_[
+                outcome.sum(axis=1),
+                choice.sum(axis=1),
+                outcome @ own["delta"],
+                choice @ own["value"],
+            ]
         )[0]
         x = outcome @ own["alpha"] - others @ (others.T @ (outcome @ own["alpha"]))
-        rows.append([x @ (outcome @ true["alpha"]) / (x @ x), 1 / (x @ x), true["alpha"].std(), own["alpha"].std()])
+        rows.append(
+            [
+                x @ (outcome @ true["alpha"]) / (x @ x),
+                1 / (x @ x),
+                true["alpha"].std(),
+                own["alpha"].std(),
+            ]
+        )
     return np.transpose(rows)
 
 
@@ -65,21 +83,34 @@ def draw_pool(shape, differ, rng):
 
 def rates(shape, differ, number, n_cohorts):
     """The percentage of one pool's cohorts with p < 0.05: shape (ways, truths)."""
-    rng, group, found = np.random.default_rng([number, differ, ord(shape)]), np.repeat([0, 1], HALF), []
+    rng, group, found = (
+        np.random.default_rng([number, differ, ord(shape)]),
+        np.repeat([0, 1], HALF),
+        [],
+    )
     people, calibration, (slope, variance, true_sd, fitted_sd) = draw_pool(shape, differ, rng)
     for _ in range(n_cohorts):
         who = rng.choice(POOL, 2 * HALF, replace=False) + POOL * group
-        cohort = people.iloc[who].assign(group=group, variance=variance[who] * rng.lognormal(0, 0.5, 2 * HALF))
+        cohort = people.iloc[who].assign(
+            group=group, variance=variance[who] * rng.lognormal(0, 0.5, 2 * HALF)
+        )
         tables = []
         for name, (gain, spread, is_z, loss) in TRUTHS.items():
             unit = true_sd[who].clip(1e-9) if is_z else np.median(true_sd[:POOL])
             mean = (rng.normal(gain, spread, 2 * HALF) - loss * group) / unit * slope[who]
-            tables.append(cohort.assign(contrast=name, effect=rng.normal(mean, cohort["variance"] ** 0.5)))
+            tables.append(
+                cohort.assign(contrast=name, effect=rng.normal(mean, cohort["variance"] ** 0.5))
+            )
         raw = pd.concat(tables)
-        scaled = raw.assign(effect=raw["effect"] * np.tile(fitted_sd[who], len(TRUTHS))).drop(columns="variance")
+        scaled = raw.assign(effect=raw["effect"] * np.tile(fitted_sd[who], len(TRUTHS))).drop(
+            columns="variance"
+        )
         ways = [(scaled, None), (raw, None), (raw, dict.fromkeys(TRUTHS, calibration))]
         found.append(
-            [compare_groups(x, by="group", calibration=c, tests="two_sample", plain=False)["p"] for x, c in ways]
+            [
+                compare_groups(x, by="group", calibration=c, tests="two_sample", plain=False)["p"]
+                for x, c in ways
+            ]
         )
     return 100 * np.mean(np.array(found) < 0.05, axis=0)
 
@@ -87,7 +118,9 @@ def rates(shape, differ, number, n_cohorts):
 if __name__ == "__main__":
     count, rows = int(sys.argv[1]) if sys.argv[1:] else 4000, []
     for shape, differ in product("LU", (0, 1)):
-        pools = Parallel(-1)(delayed(rates)(shape, differ, number, count // N_POOLS) for number in range(N_POOLS))
+        pools = Parallel(-1)(
+            delayed(rates)(shape, differ, number, count // N_POOLS) for number in range(N_POOLS)
+        )
         label = f"{shape}, {'behaviour differs' if differ else 'alike'}"
         rows += [[label, way, *row] for way, row in zip(WAYS, np.mean(pools, axis=0), strict=True)]
     print_table(["Population", f"% of {count} cohorts with p < 0.05", *TRUTHS], rows)

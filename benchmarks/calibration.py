@@ -28,7 +28,9 @@ SHAPE = (20, 20, 16)
 
 
 def as_images(data):
-    return {name: nib.Nifti1Image(volume.astype(np.float32), np.eye(4)) for name, volume in data.items()}
+    return {
+        name: nib.Nifti1Image(volume.astype(np.float32), np.eye(4)) for name, volume in data.items()
+    }
 
 
 def region_rows(count, pool_size=500):
@@ -37,10 +39,15 @@ def region_rows(count, pool_size=500):
     paper = PPI(seed="dmpfc", event="outcome", by="rate_label", adjust=False)
     study = study.model_copy(update={"ppi": study.ppi | {"paper": paper}})
     nothing = simulate_pool(
-        study.model_copy(update={"ppi": {}}), Effects(delta=0, alpha=0, coupling=0, noise=1), pool_size
+        study.model_copy(update={"ppi": {}}),
+        Effects(delta=0, alpha=0, coupling=0, noise=1),
+        pool_size,
     )[0]
     shared, calibration = simulate_pool(
-        study, Effects(delta=0.7, alpha=2, coupling=0, patients=1, response=1, noise=1), pool_size, seed=1
+        study,
+        Effects(delta=0.7, alpha=2, coupling=0, patients=1, response=1, noise=1),
+        pool_size,
+        seed=1,
     )
     for name, pool, analysis, contrast, test in [
         ("delta: mean", nothing, "learning", "outcome_x_delta", "one_sample"),
@@ -51,14 +58,23 @@ def region_rows(count, pool_size=500):
         ("PPI: equal groups", shared, "dmpfc", "ppi", "two_sample"),
         ("PPI with adjust = false (not a default): mean", shared, "paper", "ppi", "one_sample"),
     ]:
-        options = {"tests": test, "calibration": calibration if contrast.endswith("alpha") else None}
-        cohorts = draw_cohorts(pool[(pool["analysis"] == analysis) & (pool["contrast"] == contrast)], 44, count, rng)
+        options = {
+            "tests": test,
+            "calibration": calibration if contrast.endswith("alpha") else None,
+        }
+        cohorts = draw_cohorts(
+            pool[(pool["analysis"] == analysis) & (pool["contrast"] == contrast)], 44, count, rng
+        )
         by = "group" if test == "two_sample" else ()
         p = Parallel(-1, batch_size=50)(delayed(first_p)(cohort, by, options) for cohort in cohorts)
         yield [f"Regions, {name}", 100 * np.mean(np.array(p) < 0.05)]
-    alpha = shared[shared["contrast"] == "outcome_x_alpha"].pivot(index=["participant_id", "group"], columns="copy")
+    alpha = shared[shared["contrast"] == "outcome_x_alpha"].pivot(
+        index=["participant_id", "group"], columns="copy"
+    )
     p = Parallel(-1, batch_size=50)(
-        delayed(alpha_map_p)(alpha[["effect", "variance"]].sample(44, random_state=i), calibration, i)
+        delayed(alpha_map_p)(
+            alpha[["effect", "variance"]].sample(44, random_state=i), calibration, i
+        )
         for i in range(count)
     )
     yield ["Maps of 12 voxels, alpha: equal groups, calibrated", 100 * np.mean(np.array(p) <= 0.05)]
@@ -71,11 +87,25 @@ def first_p(cohort, by, options):
 def alpha_map_p(cohort, calibration, seed):
     people = cohort.index.to_frame(index=False)
     effects, variances = (
-        as_images(dict(zip(people["participant_id"], cohort[x].to_numpy().reshape(-1, 3, 2, 2), strict=True)))
+        as_images(
+            dict(
+                zip(
+                    people["participant_id"], cohort[x].to_numpy().reshape(-1, 3, 2, 2), strict=True
+                )
+            )
+        )
         for x in ("effect", "variance")
     )
-    options = {"inference": "voxel", "n_permutations": 499, "tests": "two_sample", "seed": seed, "n_jobs": 1}
-    found = compare_maps(effects, people, "group", variances=variances, calibration=calibration, **options)
+    options = {
+        "inference": "voxel",
+        "n_permutations": 499,
+        "tests": "two_sample",
+        "seed": seed,
+        "n_jobs": 1,
+    }
+    found = compare_maps(
+        effects, people, "group", variances=variances, calibration=calibration, **options
+    )
     return 10 ** -found["two_sample"].images["logp"].get_fdata().max()
 
 
@@ -85,9 +115,18 @@ def null_cohort(seed, sizes, sds, test, covariates=()):
     people = pd.DataFrame({"participant_id": range(len(sd)), "group": np.repeat(["a", "b"], sizes)})
     people["age"] = rng.normal(size=len(sd)) + (people["group"] == "a")
     own = rng.lognormal(-1, 0.7, len(sd))  # variance; the rest of each group's is between people
-    noise = ndimage.gaussian_filter(rng.normal(size=(len(sd), *SHAPE)), (0, 1.5, 1.5, 1.5), mode="wrap")
-    data = (noise.T / noise.std() * np.sqrt(sd**2 * 0.5 + own) + bool(covariates) * people["age"].to_numpy()).T
-    options = {"by": "group" if test == "two_sample" else (), "covariates": covariates, "tests": test}
+    noise = ndimage.gaussian_filter(
+        rng.normal(size=(len(sd), *SHAPE)), (0, 1.5, 1.5, 1.5), mode="wrap"
+    )
+    data = (
+        noise.T / noise.std() * np.sqrt(sd**2 * 0.5 + own)
+        + bool(covariates) * people["age"].to_numpy()
+    ).T
+    options = {
+        "by": "group" if test == "two_sample" else (),
+        "covariates": covariates,
+        "tests": test,
+    }
     region = compare_groups(people.assign(effect=data[:, 0, 0, 0], variance=own), **options)["p"]
     variances = as_images({i: np.full(SHAPE, x) for i, x in enumerate(own)})
     maps = compare_maps(
@@ -110,24 +149,35 @@ def map_rows(count):
     }.items():
         p = np.array(Parallel(-1)(delayed(null_cohort)(seed, *arguments) for seed in range(count)))
         kinds = ["Regions, weighted", "Regions, plain", "Maps, cluster mass", "Maps, voxel"]
-        yield from ([f"{kind}: {name}", rate] for kind, rate in zip(kinds, 100 * (p <= 0.05).mean(axis=0), strict=True))
+        yield from (
+            [f"{kind}: {name}", rate]
+            for kind, rate in zip(kinds, 100 * (p <= 0.05).mean(axis=0), strict=True)
+        )
 
 
 def resting_rates(series, t_r, seed):
     """The share of regions in which a design that was never shown is significant: (noise models, regressors)."""
     rng, times = np.random.default_rng(seed), t_r * np.arange(len(series))
     trials = simulate_people(1, 1, int(times[-1] // 10) - 2, {}, rng)[1].dropna(subset="choice")
-    design = make_design(trials.assign(duration=2.0, trial_type="outcome"), times, {"outcome": ["delta", "alpha"]})
+    design = make_design(
+        trials.assign(duration=2.0, trial_type="outcome"), times, {"outcome": ["delta", "alpha"]}
+    )
     basis, found = Basis(design.to_numpy(), [len(times)]), []
     for noise_model in ("arma11", "ar1"):
-        fit = fit_series(Model(basis, np.eye(3, design.shape[1]), [np.arange(len(times))], noise_model), series)
-        found.append((np.abs(fit.effects) > stats.t.isf(0.025, fit.dof) * fit.variances**0.5).mean(axis=1))
+        fit = fit_series(
+            Model(basis, np.eye(3, design.shape[1]), [np.arange(len(times))], noise_model), series
+        )
+        found.append(
+            (np.abs(fit.effects) > stats.t.isf(0.025, fit.dof) * fit.variances**0.5).mean(axis=1)
+        )
     return found
 
 
 def resting_rows(wheel, n_designs):
     with zipfile.ZipFile(wheel) as archive:
-        files = [name for name in archive.namelist() if "/functional/" in name and name.endswith(".mat")]
+        files = [
+            name for name in archive.namelist() if "/functional/" in name and name.endswith(".mat")
+        ]
         series = {name: loadmat(io.BytesIO(archive.read(name)))["tc"].T for name in files}
     for label, folder, step, t_r in [
         ("HCP, TR 0.72 s", "/hcp/", 1, 0.72),
@@ -136,15 +186,21 @@ def resting_rows(wheel, n_designs):
     ]:
         people = [x[::step] for name, x in series.items() if folder in name]
         rates = 100 * np.mean(
-            Parallel(-1)(delayed(resting_rates)(people[i % len(people)], t_r, i) for i in range(n_designs)), axis=0
+            Parallel(-1)(
+                delayed(resting_rates)(people[i % len(people)], t_r, i) for i in range(n_designs)
+            ),
+            axis=0,
         )
         yield [label, *(" / ".join(f"{rate:.1f}" for rate in row) for row in rates)]
 
 
 if __name__ == "__main__":
     cohorts = int(sys.argv[1]) if sys.argv[1:] else 3000
-    print_table([f"{cohorts} null cohorts", "% with p < 0.05"], [*region_rows(cohorts), *map_rows(cohorts)])
+    print_table(
+        [f"{cohorts} null cohorts", "% with p < 0.05"], [*region_rows(cohorts), *map_rows(cohorts)]
+    )
     if sys.argv[2:]:
         print_table(
-            ["Resting data: event / delta / alpha", "ARMA(1,1)", "nilearn's AR(1)"], resting_rows(sys.argv[2], 1120)
+            ["Resting data: event / delta / alpha", "ARMA(1,1)", "nilearn's AR(1)"],
+            resting_rows(sys.argv[2], 1120),
         )

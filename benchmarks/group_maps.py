@@ -15,7 +15,10 @@ from trialwise import compare_maps
 from trialwise.group.clusters import map_extremes, neighbour_table
 from trialwise.group.smoothness import ACF, simulate_fields, size_threshold
 
-PEER_SHARE = {"mass": 1000, "tfce": 8}  # permutations that nilearn is given; its time is scaled up from two counts
+PEER_SHARE = {
+    "mass": 1000,
+    "tfce": 8,
+}  # permutations that nilearn is given; its time is scaled up from two counts
 
 
 def permutations():
@@ -24,7 +27,9 @@ def permutations():
     def image(values):
         return nib.Nifti1Image((values * mask.get_fdata()).astype(np.float32), mask.affine)
 
-    maps = {i: image(20 * ndimage.gaussian_filter(rng.normal(size=mask.shape), 1.5)) for i in range(44)}
+    maps = {
+        i: image(20 * ndimage.gaussian_filter(rng.normal(size=mask.shape), 1.5)) for i in range(44)
+    }
     variances = {i: image(rng.lognormal(-1, 0.5)) for i in maps}
     people = pd.DataFrame({"participant_id": list(maps), "group": ["a", "b"] * 22})
 
@@ -46,7 +51,9 @@ def permutations():
             "n_jobs": 2,
         }
         few, many = (
-            timed(non_parametric_inference, list(maps.values()), n_perm=n, **arguments, **options)[0]
+            timed(non_parametric_inference, list(maps.values()), n_perm=n, **arguments, **options)[
+                0
+            ]
             for n in (2, given)
         )
         return few + (many - few) * (count - 2) / (given - 2)
@@ -60,8 +67,18 @@ def permutations():
         "two samples, pooled": {"tests": "two_sample", "equal_variance": True},
         "two samples, Welch, weighted": {"tests": "two_sample", "variances": variances},
     }.items():
-        rows.append([f"10,000 of cluster mass: {name}", seconds := ours(10_000, **options), peer, peer / seconds])
-    seconds, peer = ours(1000, tests="one_sample", inference="tfce"), nilearn(1000, PEER_SHARE["tfce"], tfce=True)
+        rows.append(
+            [
+                f"10,000 of cluster mass: {name}",
+                seconds := ours(10_000, **options),
+                peer,
+                peer / seconds,
+            ]
+        )
+    seconds, peer = (
+        ours(1000, tests="one_sample", inference="tfce"),
+        nilearn(1000, PEER_SHARE["tfce"], tfce=True),
+    )
     print_table(
         ["Permutations", "Seconds", "nilearn, one sample", "Ratio"],
         [*rows, ["1,000 of TFCE", seconds, peer, peer / seconds]],
@@ -69,32 +86,48 @@ def permutations():
 
 
 def monte_carlo():
-    afni = pd.read_csv(Path(__file__).parents[1] / "tests/reference/clustsim/thresholds.tsv", sep="\t")
+    afni = pd.read_csv(
+        Path(__file__).parents[1] / "tests/reference/clustsim/thresholds.tsv", sep="\t"
+    )
     mask, rows = load_mni152_brain_mask(resolution=3).get_fdata() > 0, []
     neighbours = {nn: neighbour_table(mask, nn) for nn in (1, 2, 3)}
 
     def sizes(fields, nn=1, sided="bisided", p=0.001):
         one_sided = sided == "1sided"
         return map_extremes(
-            fields.clip(0) if one_sided else fields, stats.norm.isf(p if one_sided else p / 2), neighbours[nn]
+            fields.clip(0) if one_sided else fields,
+            stats.norm.isf(p if one_sided else p / 2),
+            neighbours[nn],
         )[:, 1]
 
     for acf, own in afni[afni["sided"] != "2sided"].groupby(["a", "b", "c"]):
         seconds = timed(simulate_fields, sizes, ACF(*acf), mask, (3, 3, 3), 10_000)[0]
         cases = own[["nn", "sided", "p"]].to_numpy()
         found = simulate_fields(
-            lambda x, cases=cases: np.transpose([sizes(x, *case) for case in cases]), ACF(*acf), mask, (3, 3, 3), 10_000
+            lambda x, cases=cases: np.transpose([sizes(x, *case) for case in cases]),
+            ACF(*acf),
+            mask,
+            (3, 3, 3),
+            10_000,
         )
         rows.append(
             [
                 ACF(*map(float, acf)),
                 seconds,
                 len(own),
-                ((list(map(size_threshold, found.T)) - own["threshold"]) / own["mc_sd"]).abs().max(),
+                ((list(map(size_threshold, found.T)) - own["threshold"]) / own["mc_sd"])
+                .abs()
+                .max(),
             ]
         )
     print_table(
-        ["10,000 fields", "Seconds", "Thresholds", "Largest distance from AFNI's, in its Monte Carlo SDs"], rows
+        [
+            "10,000 fields",
+            "Seconds",
+            "Thresholds",
+            "Largest distance from AFNI's, in its Monte Carlo SDs",
+        ],
+        rows,
     )
 
 

@@ -47,7 +47,10 @@ def usual_loss(x, choices, rewards):
 
 
 def usual_fit(trials):
-    rng, bounds = np.random.default_rng(0), np.array([(0.01, 0.9), np.log([0.01, 10]), np.log([0.001, 20])])
+    rng, bounds = (
+        np.random.default_rng(0),
+        np.array([(0.01, 0.9), np.log([0.01, 10]), np.log([0.001, 20])]),
+    )
     for _, rows in trials.dropna(subset="choice").groupby("participant_id"):
         data = rows["choice"].map("ABC".index).to_numpy(), rows["reward"].to_numpy()
         for start in rng.uniform(*bounds.T, (20, 3)):
@@ -57,36 +60,61 @@ def usual_fit(trials):
 def real_data():
     if (PUBLIC / "sciops").exists():
         table = pd.read_csv(PUBLIC / "sciops/data/data.csv")
-        yield "sciops", table.assign(participant_id=table["subject"], reward=2 * table["outcome"] - 1), 0
+        yield (
+            "sciops",
+            table.assign(participant_id=table["subject"], reward=2 * table["outcome"] - 1),
+            0,
+        )
     if paths := sorted(PUBLIC.glob("ds002543/sub-*/func/*learning*_events.tsv")):
         table = pd.concat(
-            [pd.read_csv(x, sep="\t").assign(participant_id=x.parts[-3]) for x in paths], ignore_index=True
+            [pd.read_csv(x, sep="\t").assign(participant_id=x.parts[-3]) for x in paths],
+            ignore_index=True,
         )
-        yield "ds002543", table.assign(choice=table["Choice"], offered=table["Pair"], reward=table["Balance"] > 0), 0.5
+        yield (
+            "ds002543",
+            table.assign(
+                choice=table["Choice"], offered=table["Pair"], reward=table["Balance"] > 0
+            ),
+            0.5,
+        )
 
 
 def speed():
     trials = simulate_decks(draw_population(49))
     fit_behavior(trials[:160])
     ours, usual = timed(fit_behavior, trials)[0], timed(usual_fit, trials)[0]
-    rows = [["49 people x 160 trials", ours, 1.0], ["the same, NumPy loop with 20 starts", usual, usual / ours]]
+    rows = [
+        ["49 people x 160 trials", ours, 1.0],
+        ["the same, NumPy loop with 20 starts", usual, usual / ours],
+    ]
     for n, length in [(490, 160), (49, 1600)]:
         seconds = timed(fit_behavior, simulate_decks(draw_population(n), n_trials=length // 4))[0]
         rows.append([f"{n} people x {length} trials", seconds, seconds / ours])
-    built_in, own = (timed(fit_behavior, trials, model, initial_value=0)[0] for model in ("dual_rate", UsersOwn))
+    built_in, own = (
+        timed(fit_behavior, trials, model, initial_value=0)[0] for model in ("dual_rate", UsersOwn)
+    )
     rows.append(["a user's dual_rate, against the built-in one", own, own / built_in])
-    rows += [[name, timed(fit_behavior, table, initial_value=start)[0], ""] for name, table, start in real_data()]
+    rows += [
+        [name, timed(fit_behavior, table, initial_value=start)[0], ""]
+        for name, table, start in real_data()
+    ]
     print_table(["dynamic_rate, posterior", "Seconds", "Ratio"], rows)
 
 
 def long_search(trials, model):
     """A search that shares only the likelihood with ours: 30,000 random points, then 40 elitist random walks."""
     choices, rng = encode_people(trials, ["participant_id"], None, [])[1], np.random.default_rng(1)
-    objective, people, k = make_objective(model, choices), np.arange(choices.n_people), len(model.free)
+    objective, people, k = (
+        make_objective(model, choices),
+        np.arange(choices.n_people),
+        len(model.free),
+    )
     kept = []
     for _ in range(10):
         z = np.tile(rng.random((3000, k)), (len(people), 1, 1))
-        kept.append(np.take_along_axis(z, objective(people, z).argsort(axis=1)[:, -4:, None], axis=1))
+        kept.append(
+            np.take_along_axis(z, objective(people, z).argsort(axis=1)[:, -4:, None], axis=1)
+        )
     z = np.hstack(kept)
     for step in np.geomspace(0.1, 0.0005, 50):
         tries = z[:, :, None] + step * rng.normal(size=(40, 16, k)) * (np.arange(16) > 0)[:, None]
@@ -98,11 +126,20 @@ def long_search(trials, model):
 def optimum():
     rows = []
     for name, trials, start in real_data():
-        for kind in ("dynamic_rate", "rescorla_wagner", "dual_rate", "pearce_hall", "kalman", "dual_rate+stickiness"):
+        for kind in (
+            "dynamic_rate",
+            "rescorla_wagner",
+            "dual_rate",
+            "pearce_hall",
+            "kalman",
+            "dual_rate+stickiness",
+        ):
             model = make_model(kind, initial_value=start)
             seconds, fit = timed(fit_behavior, trials, model, "mle")
             short = long_search(trials, model) - fit.parameters["log_likelihood"]
-            rows.append([name, kind, f"{(short <= 0.1).sum()} of {len(short)}", short.max(), seconds])
+            rows.append(
+                [name, kind, f"{(short <= 0.1).sum()} of {len(short)}", short.max(), seconds]
+            )
             print(rows[-1], file=sys.stderr)
     print_table(["Data", "Model", "Within 0.1", "Largest shortfall", "Seconds"], rows)
 

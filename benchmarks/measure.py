@@ -11,7 +11,9 @@ from pathlib import Path
 
 import psutil
 
-DATA = Path(os.environ.get("TRIALWISE_BENCHMARK_DATA", Path(tempfile.gettempdir()) / "trialwise-benchmarks"))
+DATA = Path(
+    os.environ.get("TRIALWISE_BENCHMARK_DATA", Path(tempfile.gettempdir()) / "trialwise-benchmarks")
+)
 TRIALWISE = [sys.executable, "-m", "trialwise"]
 
 
@@ -22,7 +24,13 @@ def process(*command):
         child = psutil.Popen(list(map(str, command)), stdout=log, stderr=subprocess.STDOUT)
         while True:
             with suppress(psutil.Error):
-                peak = max(peak, *(member.memory_info().rss for member in [child, *child.children(recursive=True)]))
+                peak = max(
+                    peak,
+                    *(
+                        member.memory_info().rss
+                        for member in [child, *child.children(recursive=True)]
+                    ),
+                )
             with suppress(psutil.TimeoutExpired):
                 status = child.wait(0.1)
                 break
@@ -42,4 +50,8 @@ def timed(function, *arguments, **options):
 def print_table(header, rows):
     print(f"\n{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}\n")
     for row in [header, ["---"] * len(header), *rows]:
-        print("| " + " | ".join(f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in row) + " |")
+        print(
+            "| "
+            + " | ".join(f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in row)
+            + " |"
+        )

@@ -18,7 +18,10 @@ ALPHA = '[glm.alpha]\nmodulators = { outcome = ["alpha"] }\n'
 
 def recompress(path):
     """Use zlib, as fMRIPrep does, in case our own compressor's files are quicker to read."""
-    with gzip.open(path) as source, gzip.open(path.with_suffix(".new"), "wb", compresslevel=1) as target:
+    with (
+        gzip.open(path) as source,
+        gzip.open(path.with_suffix(".new"), "wb", compresslevel=1) as target,
+    ):
         shutil.copyfileobj(source, target, 2**22)
     path.with_suffix(".new").replace(path)
 
@@ -42,18 +45,32 @@ def ours(bids, config, out):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--peers", nargs="*", default=["documented", "tuned", "inflate", "documented_one", "arma_one"])
-    parser.add_argument("--peer-participants", type=int, default=1, help="nilearn takes minutes for each")
+    parser.add_argument(
+        "--peers",
+        nargs="*",
+        default=["documented", "tuned", "inflate", "documented_one", "arma_one"],
+    )
+    parser.add_argument(
+        "--peer-participants", type=int, default=1, help="nilearn takes minutes for each"
+    )
     options = parser.parse_args()
     names, bids, results = NAMES[: options.peer_participants], full_size_study(), DATA / "results"
-    ours(bids, "three.toml", results)  # compiles the kernels, and brings the files into the page cache for all
-    found = {"trialwise, one design": ours(bids, "one.toml", results), "trialwise": ours(bids, "three.toml", results)}
+    ours(
+        bids, "three.toml", results
+    )  # compiles the kernels, and brings the files into the page cache for all
+    found = {
+        "trialwise, one design": ours(bids, "one.toml", results),
+        "trialwise": ours(bids, "three.toml", results),
+    }
     for peer in options.peers:
         script = Path(__file__).with_name("peers.py")
         own = NAMES if peer == "inflate" else names
         seconds, gb = process(sys.executable, script, peer, bids, results, DATA / "peer", *own)
         found[peer] = seconds * len(NAMES) / len(own), gb
-    rows = [[name, seconds / len(NAMES), gb, seconds / found["trialwise"][0]] for name, (seconds, gb) in found.items()]
+    rows = [
+        [name, seconds / len(NAMES), gb, seconds / found["trialwise"][0]]
+        for name, (seconds, gb) in found.items()
+    ]
     print_table(["", "Seconds a participant", "Peak GB", "Time against trialwise"], rows)
 
 

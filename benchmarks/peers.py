@@ -28,17 +28,26 @@ def load(bids, results, name):
     analyses = {}
     for path in sorted(ours.glob("*_design.tsv")):
         stacked, analysis = pd.read_csv(path, sep="\t"), re.search("desc-([^_]+)", path.name)[1]
-        designs = [stacked[runs == run].loc[:, lambda table: table.any()] for run in np.unique(runs)]
+        designs = [
+            stacked[runs == run].loc[:, lambda table: table.any()] for run in np.unique(runs)
+        ]
         tested = [column for column in stacked if not re.match(r"run\d|.*_missed", column)]
         analyses[analysis] = designs, ["ppi"] if "ppi" in tested else tested
-    return sorted(func.glob("*_bold.nii.gz")), next(func.glob("*_mask.nii.gz")), kept, analyses, motion
+    return (
+        sorted(func.glob("*_bold.nii.gz")),
+        next(func.glob("*_mask.nii.gz")),
+        kept,
+        analyses,
+        motion,
+    )
 
 
 def with_all_rows(designs, kept, motion):
     """nilearn takes a row for every volume, and drops the censored ones itself."""
     lengths = motion.groupby("run").size()
     return [
-        d.set_axis(rows).reindex(range(n), fill_value=0.0) for d, rows, n in zip(designs, kept, lengths, strict=True)
+        d.set_axis(rows).reindex(range(n), fill_value=0.0)
+        for d, rows, n in zip(designs, kept, lengths, strict=True)
     ]
 
 

@@ -36,9 +36,9 @@ def run(bids, level, *options, fresh=True):
 
 def scaled_and_uncompressed(path, _):
     image = nib.load(path)
-    nib.Nifti1Image(image.get_fdata(dtype=np.float32) * 0.37, image.affine, dtype=np.int16).to_filename(
-        path.with_suffix("")
-    )
+    nib.Nifti1Image(
+        image.get_fdata(dtype=np.float32) * 0.37, image.affine, dtype=np.int16
+    ).to_filename(path.with_suffix(""))
     path.unlink()
 
 
@@ -58,7 +58,15 @@ def participants(cases, *options):
         values = n_voxels * sum(nib.load(path).shape[3] for path in bids.rglob("*_bold.nii*"))
         seconds, gb = run(bids, "participant", *options)
         rows.append([name, values / 1e6, seconds, gb])
-    print_table([f"One participant, two designs {' '.join(options)}", "Million values", "Seconds", "Peak GB"], rows)
+    print_table(
+        [
+            f"One participant, two designs {' '.join(options)}",
+            "Million values",
+            "Seconds",
+            "Peak GB",
+        ],
+        rows,
+    )
 
 
 def shapes():
@@ -85,7 +93,10 @@ def large():
 
 def commands():
     bids = study("many", 44, "[first_level]\nmaps = false\n", voxel_size=12)
-    rows = [["--help", *process(*TRIALWISE, "--help")], ["44 people, regions only, first run", *run(bids, "all")]]
+    rows = [
+        ["--help", *process(*TRIALWISE, "--help")],
+        ["44 people, regions only, first run", *run(bids, "all")],
+    ]
     for name, old, new in [
         ("another fitting method", "[learning]", '[learning]\nmethod = "map"'),
         ("other group tests", "[group]", "[group]\nequal_variance = true"),
@@ -93,9 +104,14 @@ def commands():
         (bids / "bench.toml").write_text((bids / "bench.toml").read_text().replace(old, new))
         rows.append([f"the same, with {name}", *run(bids, "all", fresh=False)])
     bids = study("hundred", 100, voxel_size=12)
-    rows.append(["check, 100 people", *process(*TRIALWISE, "check", bids, "--config", bids / "bench.toml")])
+    rows.append(
+        ["check, 100 people", *process(*TRIALWISE, "check", bids, "--config", bids / "bench.toml")]
+    )
     shutil.rmtree(DATA / "demo", ignore_errors=True)
-    print_table(["Command", "Seconds", "Peak GB"], [*rows, ["demo", *process(*TRIALWISE, "demo", DATA / "demo")]])
+    print_table(
+        ["Command", "Seconds", "Peak GB"],
+        [*rows, ["demo", *process(*TRIALWISE, "demo", DATA / "demo")]],
+    )
 
 
 def groups():
@@ -106,7 +122,8 @@ def groups():
             effect=rng.normal(size=20 * n), variance=1.0
         )
         effects, variances = (
-            {i: nib.Nifti1Image(rng.random((40, 40, 40), np.float32), np.eye(4)) for i in range(n)} for _ in range(2)
+            {i: nib.Nifti1Image(rng.random((40, 40, 40), np.float32), np.eye(4)) for i in range(n)}
+            for _ in range(2)
         )
         maps = timed(
             trialwise.compare_maps,
@@ -118,7 +135,9 @@ def groups():
             tests="two_sample",
         )[0]
         rows.append([n, timed(trialwise.compare_groups, betas, by="group")[0], maps])
-    print_table(["People", "20 regions, seconds", "64,000 voxels and 1,000 permutations, seconds"], rows[1:])
+    print_table(
+        ["People", "20 regions, seconds", "64,000 voxels and 1,000 permutations, seconds"], rows[1:]
+    )
 
 
 def power():
@@ -127,7 +146,13 @@ def power():
     seconds, predicted = timed(trialwise.estimate_power, [44], **effects)
     for seed in range(int(os.environ.get("FULL_RUNS", 12))):
         bids = study(
-            f"power{seed}", 44, "[first_level]\nmaps = false\n", voxel_size=12, voxel_noise=0.05, seed=seed, **effects
+            f"power{seed}",
+            44,
+            "[first_level]\nmaps = false\n",
+            voxel_size=12,
+            voxel_noise=0.05,
+            seed=seed,
+            **effects,
         )
         run(bids, "all")
         found.append(
@@ -142,9 +167,19 @@ def power():
         .groupby(keys, as_index=False)[["significant", "estimate"]]
         .mean()
     )
-    table = predicted.merge(full, on=keys)[[*keys, "power", "significant", "estimate_x", "estimate_y"]]
+    table = predicted.merge(full, on=keys)[
+        [*keys, "power", "significant", "estimate_x", "estimate_y"]
+    ]
     print_table(
-        [f"500 cohorts in {seconds:.0f} s", "", "", "Power", f"In {len(found)} full runs", "Estimate", "In full runs"],
+        [
+            f"500 cohorts in {seconds:.0f} s",
+            "",
+            "",
+            "Power",
+            f"In {len(found)} full runs",
+            "Estimate",
+            "In full runs",
+        ],
         table.to_numpy(),
     )
 

@@ -20,7 +20,11 @@ def values_from_matrix(matrix, ids, trials, name, skips_missed):
         own = own[~own["missed"]] if skips_missed else own
         if not 0 < len(own) <= len(row) or len(np.unique(row[len(own) :])) > 1:
             raise ValueError(f"{person} has {len(own)} trials, which their row does not match")
-        tables.append(own[["participant_id", "session", "task", "run", "trial"]].assign(**{name: row[: len(own)]}))
+        tables.append(
+            own[["participant_id", "session", "task", "run", "trial"]].assign(
+                **{name: row[: len(own)]}
+            )
+        )
     return pd.concat(tables)
 
 
@@ -36,7 +40,9 @@ def values_from_hbayesdm(csv, trials, name="delta"):
 def values_from_matlab(mat, trials, name="delta"):
     """From `save('values.mat', 'ids', 'delta')`: a cell array of ids, and a matrix with NaN on missed trials."""
     saved = loadmat(mat, squeeze_me=True)
-    return values_from_matrix(np.atleast_2d(saved[name]), np.atleast_1d(saved["ids"]), trials, name, skips_missed=False)
+    return values_from_matrix(
+        np.atleast_2d(saved[name]), np.atleast_1d(saved["ids"]), trials, name, skips_missed=False
+    )
 
 
 def weighted_events(path, modulators):
@@ -45,11 +51,16 @@ def weighted_events(path, modulators):
     `modulators` is as in the study file: {"outcome": ["delta"]}. They are centred over all runs, as trialwise does.
     """
     events, tables = pd.read_csv(path, sep="\t"), []
-    events["run"] = events.groupby(["session", "task", "run"], sort=False, dropna=False).ngroup() + 1
+    events["run"] = (
+        events.groupby(["session", "task", "run"], sort=False, dropna=False).ngroup() + 1
+    )
     for condition, rows in events.groupby("trial_type"):
         names = modulators.get(condition, [])
         valid = ~rows["missed"] & rows[names].notna().all(axis=1)
-        tables += [rows[valid].assign(weight=1.0), rows[~valid].assign(trial_type=f"{condition}_missed", weight=1.0)]
+        tables += [
+            rows[valid].assign(weight=1.0),
+            rows[~valid].assign(trial_type=f"{condition}_missed", weight=1.0),
+        ]
         for name in names:
             weight = rows.loc[valid, name] - rows.loc[valid, name].mean()
             tables.append(rows[valid].assign(trial_type=f"{condition}_x_{name}", weight=weight))
@@ -74,7 +85,11 @@ def to_fsl(events, folder):
     FEAT samples the middle of each TR, so onsets stay as they are.
     """
     for (run, name), rows in events.groupby(["run", "trial_type"]):
-        np.savetxt(Path(folder) / f"run-{run}_{_file_name(name)}.txt", rows[["onset", "duration", "weight"]], "%.6g")
+        np.savetxt(
+            Path(folder) / f"run-{run}_{_file_name(name)}.txt",
+            rows[["onset", "duration", "weight"]],
+            "%.6g",
+        )
 
 
 def to_afni(events, folder):
@@ -90,4 +105,6 @@ def to_afni(events, folder):
             )
             for run in range(1, events["run"].max() + 1)
         ]
-        (Path(folder) / f"{_file_name(name)}.1D").write_text("".join(f"{line or '*'}\n" for line in lines))
+        (Path(folder) / f"{_file_name(name)}.1D").write_text(
+            "".join(f"{line or '*'}\n" for line in lines)
+        )

@@ -22,4 +22,6 @@ parameters = people.assign(
     alpha_id=6 ** rng.random(n),
 )
 people.to_csv("simulated_people.csv", index=False)
-simulate_selection(parameters, "instructed_bias", seed=rng).to_csv("simulated_trials.csv", index=False)
+simulate_selection(parameters, "instructed_bias", seed=rng).to_csv(
+    "simulated_trials.csv", index=False
+)

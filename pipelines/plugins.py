@@ -45,7 +45,9 @@ class Resources:
     memory: float
 
     @classmethod
-    def granted(cls, plugin: str, arguments: str, nprocs: int | None, mem_gb: float | None) -> "Resources":
+    def granted(
+        cls, plugin: str, arguments: str, nprocs: int | None, mem_gb: float | None
+    ) -> "Resources":
         if plugin in SCHEDULERS:
             return cls(plugin, arguments, nprocs or 4, (mem_gb or 16) * 2**30 / HEADROOM)
         return cls(
@@ -68,7 +70,9 @@ class _Pool(ProcessPoolExecutor):
             error = future.exception()
             self.broken |= isinstance(error, BrokenExecutor)
             reported.set_result(
-                {"result": None, "traceback": [repr(error)], "taskid": task_id} if error else future.result()
+                {"result": None, "traceback": [repr(error)], "taskid": task_id}
+                if error
+                else future.result()
             )
 
         super().submit(function, node, update_hash, task_id).add_done_callback(report)
@@ -83,7 +87,9 @@ def _end_with_parent() -> None:
     threading.Thread(target=wait, daemon=True).start()
 
 
-def run_workflow(workflow: Workflow, resources: Resources, width: int, on_status: Callable[[Node, str], None]) -> None:
+def run_workflow(
+    workflow: Workflow, resources: Resources, width: int, on_status: Callable[[Node, str], None]
+) -> None:
     """Run a workflow in which at most `width` nodes can run side by side."""
     try:
         if resources.plugin == "MultiProc":
@@ -102,22 +108,30 @@ def run_workflow(workflow: Workflow, resources: Resources, width: int, on_status
         ) from None
 
 
-def _submit(workflow: Workflow, resources: Resources, on_status: Callable[[Node, str], None]) -> None:
+def _submit(
+    workflow: Workflow, resources: Resources, on_status: Callable[[Node, str], None]
+) -> None:
     """Submit a job for each node, asking for the threads and memory that it will use."""
     program, key, request = SCHEDULERS[resources.plugin]
     if not shutil.which(program):
         raise InputError(
             f"--plugin {resources.plugin} needs {program}, which is not on the PATH. Run on a submit host."
         )
-    if not re.fullmatch(r"[\w./+-]+", workflow.base_dir):  # nipype writes it into commands and scripts unquoted
+    if not re.fullmatch(
+        r"[\w./+-]+", workflow.base_dir
+    ):  # nipype writes it into commands and scripts unquoted
         raise InputError(
             f"{workflow.base_dir}: a scheduler needs a path without spaces or symbols. Give another --work-dir."
         )
     for node in map(workflow.get_node, workflow.list_node_names()):
         megabytes = math.ceil(node.mem_gb * 1024 * HEADROOM)
-        wanted = request.format(threads=node.n_procs, megabytes=megabytes, per_thread=-(-megabytes // node.n_procs))
+        wanted = request.format(
+            threads=node.n_procs, megabytes=megabytes, per_thread=-(-megabytes // node.n_procs)
+        )
         log = f"{workflow.base_dir}/{node.name}.log"
-        node.plugin_args = {key: f"{wanted} -o {log} -e {log} {shlex.join(shlex.split(resources.arguments))}"}
+        node.plugin_args = {
+            key: f"{wanted} -o {log} -e {log} {shlex.join(shlex.split(resources.arguments))}"
+        }
     os.environ.setdefault("LOGNAME", getpass.getuser())  # nipype names jobs after it
     workflow.config["execution"] |= {"poll_sleep_duration": 1, "job_finished_timeout": 60}
     workflow.run(resources.plugin, {"status_callback": on_status})
@@ -126,8 +140,13 @@ def _submit(workflow: Workflow, resources: Resources, on_status: Callable[[Node,
 def _run_locally(
     workflow: Workflow, resources: Resources, n_workers: int, on_status: Callable[[Node, str], None]
 ) -> None:
-    arguments: dict[str, Any] = {"n_procs": resources.n_procs, "memory_gb": resources.memory / 2**30}
-    plugin = MultiProcPlugin(arguments | {"raise_insufficient": False, "status_callback": on_status})
+    arguments: dict[str, Any] = {
+        "n_procs": resources.n_procs,
+        "memory_gb": resources.memory / 2**30,
+    }
+    plugin = MultiProcPlugin(
+        arguments | {"raise_insufficient": False, "status_callback": on_status}
+    )
     plugin.pool.shutdown()
     # Forked workers start with every library imported, which saves each of them seconds.
     context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")

@@ -62,7 +62,10 @@ def run_study(
     resources = Resources.granted(plugin, plugin_args, nprocs, mem_gb)
     with outputs.work_folder(Path(work_dir).absolute() if work_dir else None) as folder:
         phases = plan_steps(
-            Job(study, outputs, resources.n_procs, resources.memory, folder), inputs, level, recovery_cohorts
+            Job(study, outputs, resources.n_procs, resources.memory, folder),
+            inputs,
+            level,
+            recovery_cohorts,
         )
         outcomes = _execute(phases, folder, resources, console)
     outputs.remove_outdated(name for pattern in DOWNSTREAM for name in outputs.names(pattern))
@@ -71,18 +74,25 @@ def run_study(
 
 
 def _announce(inputs: Inputs, console: Console) -> None:
-    console.print(f"{len(inputs.trials):,} trials of {inputs.trials['participant_id'].nunique()} participants")
+    console.print(
+        f"{len(inputs.trials):,} trials of {inputs.trials['participant_id'].nunique()} participants"
+    )
     for line in inputs.remarks():
         console.print(line, style="yellow")
 
 
-def _execute(phases: list[list[Step]], folder: Path, resources: Resources, console: Console) -> list[Outcome]:
+def _execute(
+    phases: list[list[Step]], folder: Path, resources: Resources, console: Console
+) -> list[Outcome]:
     outcomes, total = [], sum(map(len, phases))
 
     def on_status(node: Any, status: str) -> None:
         if status == "end" and (outcome := read_outcome(node)):
             outcomes.append(outcome)
-            console.print(f"[{len(outcomes)}/{total}] {outcome.summary}", style="red" if outcome.message else None)
+            console.print(
+                f"[{len(outcomes)}/{total}] {outcome.summary}",
+                style="red" if outcome.message else None,
+            )
 
     logging.getLogger("nipype.workflow").setLevel(logging.CRITICAL)
     run_workflow(build_workflow(phases, folder), resources, max(map(len, phases)), on_status)
@@ -92,11 +102,13 @@ def _execute(phases: list[list[Step]], folder: Path, resources: Resources, conso
 def _raise_failures(inputs: Inputs, outcomes: list[Outcome]) -> None:
     failed = [outcome for outcome in outcomes if outcome.message]
     messages = [*inputs.messages, *dict.fromkeys(outcome.message for outcome in failed)]
-    if people := sorted({*inputs.problems, *(outcome.participant for outcome in failed if outcome.participant)}):
+    if people := sorted(
+        {*inputs.problems, *(outcome.participant for outcome in failed if outcome.participant)}
+    ):
         messages.append(
             f"Not analysed: {listing(people, len(people))}. Correct the above and run again; finished work is kept."
         )
     if messages:
-        raise (InputError if all(outcome.status == "bad input" for outcome in failed) else RunError)(
-            "\n".join(messages)
-        )
+        raise (
+            InputError if all(outcome.status == "bad input" for outcome in failed) else RunError
+        )("\n".join(messages))

@@ -18,7 +18,9 @@ from trialwise.stages.steps import Outcome, Step
 
 class _Inputs(BaseInterfaceInputSpec):
     step = traits.Str(mandatory=True, hash_files=False, desc="file of the pickled step")
-    earlier = traits.List(traits.Str(), usedefault=True, hash_files=False, desc="files of the outcomes it waits for")
+    earlier = traits.List(
+        traits.Str(), usedefault=True, hash_files=False, desc="files of the outcomes it waits for"
+    )
 
 
 class _Outputs(TraitedSpec):
@@ -42,7 +44,11 @@ def _load(path: Path) -> Any:
 
 def read_outcome(node: Node) -> Outcome | None:
     """What a finished node reported; None for nodes that are no step."""
-    return _load(Path(node.inputs.step).with_suffix(".outcome")) if isinstance(node.interface, RunStep) else None
+    return (
+        _load(Path(node.inputs.step).with_suffix(".outcome"))
+        if isinstance(node.interface, RunStep)
+        else None
+    )
 
 
 def build_workflow(phases: Sequence[Sequence[Step]], folder: Path) -> Workflow:
@@ -58,11 +64,15 @@ def build_workflow(phases: Sequence[Sequence[Step]], folder: Path) -> Workflow:
     }
     previous: list[Node] = []
     for number, steps in enumerate(filter(None, phases)):
-        nodes = [_make_node(step, f"step{number}_{index}", folder) for index, step in enumerate(steps)]
+        nodes = [
+            _make_node(step, f"step{number}_{index}", folder) for index, step in enumerate(steps)
+        ]
         workflow.add_nodes(nodes)
         if previous:
             gather = Node(Merge(len(previous)), name=f"before{number}", run_without_submitting=True)
-            workflow.connect([(node, gather, [("outcome", f"in{i}")]) for i, node in enumerate(previous, 1)])
+            workflow.connect(
+                [(node, gather, [("outcome", f"in{i}")]) for i, node in enumerate(previous, 1)]
+            )
             workflow.connect([(gather, node, [("out", "earlier")]) for node in nodes])
         previous = nodes
     return workflow
@@ -72,4 +82,6 @@ def _make_node(step: Step, name: str, folder: Path) -> Node:
     """Nodes and job scripts are named by position, so no text of a user's reaches a shell."""
     path = folder / f"{name}.step"
     path.write_bytes(pickle.dumps(step))
-    return Node(RunStep(step=str(path)), name=name, n_procs=step.job.n_threads, mem_gb=step.memory / 2**30)
+    return Node(
+        RunStep(step=str(path)), name=name, n_procs=step.job.n_threads, mem_gb=step.memory / 2**30
+    )

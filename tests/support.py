@@ -83,10 +83,14 @@ n_permutations = 0
                 confounds.loc[0, "framewise_displacement"] = np.nan
                 write(confounds, self.confounds(name, run))
                 signal = event_response(times, onset) @ (0.5 + self.EFFECT * events["pe"])
-                percent = np.moveaxis(noise * arma_noise((len(times), 7, 7, 6), rng), 0, -1) + signal
+                percent = (
+                    np.moveaxis(noise * arma_noise((len(times), 7, 7, 6), rng), 0, -1) + signal
+                )
                 self.save(1000 + 10 * percent, self.bold(name, run))
                 self.save(np.ones((7, 7, 6)), self.mask(name, run))
-                self.sidecar(name, run).write_text(json.dumps({"RepetitionTime": t_r, "StartTime": start_time}))
+                self.sidecar(name, run).write_text(
+                    json.dumps({"RepetitionTime": t_r, "StartTime": start_time})
+                )
         write(pd.DataFrame({"participant_id": self.names}), self.root / "participants.tsv")
         self.config.write_text(self.CONFIG)
 
@@ -97,7 +101,9 @@ n_permutations = 0
         return self.root / name / "func" / f"{name}_task-t_run-{run:02}_events.tsv"
 
     def derived(self, name, run, ending):
-        return self.root / "derivatives/fmriprep" / name / "func" / f"{name}_task-t_run-{run}_{ending}"
+        return (
+            self.root / "derivatives/fmriprep" / name / "func" / f"{name}_task-t_run-{run}_{ending}"
+        )
 
     def bold(self, name="sub-01", run=1):
         return self.derived(name, run, f"{SPACE}_desc-preproc_bold.nii.gz")
@@ -114,7 +120,9 @@ n_permutations = 0
     def set(self, after, line):
         """Add a line to a section of the study file, or the section itself if it is new."""
         text = self.config.read_text()
-        self.config.write_text(text.replace(after, f"{after}\n{line}") if after in text else f"{text}{after}\n{line}\n")
+        self.config.write_text(
+            text.replace(after, f"{after}\n{line}") if after in text else f"{text}{after}\n{line}\n"
+        )
 
     def replace(self, old, new):
         assert old in self.config.read_text()
@@ -122,7 +130,11 @@ n_permutations = 0
 
     def run(self, level="participant", **options):
         return run_study(
-            self.root, self.out, level, config=self.config, **{"quiet": True, "nprocs": 1, "plugin": "Linear"} | options
+            self.root,
+            self.out,
+            level,
+            config=self.config,
+            **{"quiet": True, "nprocs": 1, "plugin": "Linear"} | options,
         )
 
     def arguments(self, level="all", *extra):

@@ -31,11 +31,17 @@ def test_every_key_is_documented_in_its_section_and_no_other_is():
     text = (ROOT / "docs/study-file.md").read_text("utf-8")
     documented = {
         re.match(r"\w+", part)[0]: {
-            key for cell in re.findall(r"^\| (`.*?) \|", part, re.MULTILINE) for key in re.findall(r"\w+", cell)
+            key
+            for cell in re.findall(r"^\| (`.*?) \|", part, re.MULTILINE)
+            for key in re.findall(r"\w+", cell)
         }
         for part in text.split("\n## [")[1:]
     }
-    sections = {name: section_of(field.annotation) for name, field in Study.model_fields.items() if name != "seed"}
+    sections = {
+        name: section_of(field.annotation)
+        for name, field in Study.model_fields.items()
+        if name != "seed"
+    }
     assert documented == {name: set(section.model_fields) for name, section in sections.items()}
 
 
@@ -52,15 +58,36 @@ def test_links_lead_somewhere(page):
         assert target.exists(), file
         if anchor:
             assert anchor in [
-                x.lower().replace(" ", "-") for x in re.findall("^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
+                x.lower().replace(" ", "-")
+                for x in re.findall("^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
             ]
 
 
 def test_the_readmes_study_file_runs(tmp_path):
-    assert main(["simulate", str(tmp_path / "bids"), "--participants", "2", "--runs", "1", "--voxel-size", "12"]) == 0
+    assert (
+        main(
+            [
+                "simulate",
+                str(tmp_path / "bids"),
+                "--participants",
+                "2",
+                "--runs",
+                "1",
+                "--voxel-size",
+                "12",
+            ]
+        )
+        == 0
+    )
     (config := tmp_path / "study.toml").write_text(text := blocks("README.md", "toml")[0])
-    assert main(["run", str(tmp_path / "bids"), str(tmp_path / "out"), "all", "--config", str(config)]) == 0
-    assert all(name in (tmp_path / "out/group/roi_betas.tsv").read_text() for name in tomllib.loads(text)["glm"])
+    assert (
+        main(["run", str(tmp_path / "bids"), str(tmp_path / "out"), "all", "--config", str(config)])
+        == 0
+    )
+    assert all(
+        name in (tmp_path / "out/group/roi_betas.tsv").read_text()
+        for name in tomllib.loads(text)["glm"]
+    )
 
 
 def test_the_python_page_runs(tmp_path, monkeypatch):
@@ -72,5 +99,7 @@ def test_the_python_page_runs(tmp_path, monkeypatch):
 def test_the_model_in_the_manual_fits():
     exec(blocks("docs/models.md", "python")[0], names := {})
     people = draw_population(10).assign(alpha=0.5, decay=0.2, gamma=3)
-    fit = trialwise.fit_behavior(trialwise.simulate_decks(people, names["Forgetful"]), names["Forgetful"])
+    fit = trialwise.fit_behavior(
+        trialwise.simulate_decks(people, names["Forgetful"]), names["Forgetful"]
+    )
     assert fit.parameters["decay"].median() == pytest.approx(0.2, abs=0.08)

@@ -25,7 +25,10 @@ _HOMES = {
     "load_study": "study.definition",
     "simulate_study": "simulate.folder",
     "estimate_power": "simulate.power",
-    **dict.fromkeys(["plot_effects", "plot_shift_curve", "plot_learning_curve", "plot_final_values"], "report.plots"),
+    **dict.fromkeys(
+        ["plot_effects", "plot_shift_curve", "plot_learning_curve", "plot_final_values"],
+        "report.plots",
+    ),
     **dict.fromkeys(["plot_recovery", "plot_design", "plot_power"], "report.plots"),
     **dict.fromkeys(["plot_regions", "plot_map"], "report.brains"),
     "run_study": "pipelines.run",

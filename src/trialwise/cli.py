@@ -25,7 +25,9 @@ EFFECTS = {
 def main(arguments: Sequence[str] | None = None) -> int:
     options = vars(_parser().parse_args(arguments))
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # users' labels may not fit the terminal's encoding
+        sys.stdout.reconfigure(
+            errors="backslashreplace"
+        )  # users' labels may not fit the terminal's encoding
     try:
         options.pop("command")(**options)
     except InputError as error:
@@ -54,14 +56,18 @@ def _run(**options: Any) -> None:
 
 def _simulate(folder: Path, parameter: list[tuple[str, float]], **options: Any) -> None:
     config = trialwise.simulate_study(folder, parameters=dict(parameter), **_given(options))
-    print(f"Simulated study: {folder}. Analyse it with: trialwise run {folder} OUT_DIR all --config {config}")
+    print(
+        f"Simulated study: {folder}. Analyse it with: trialwise run {folder} OUT_DIR all --config {config}"
+    )
 
 
 def _power(folder: Path, **options: Any) -> None:
     from trialwise.io import names
     from trialwise.stages.write_power import write_power
 
-    print("Simulating and analysing a pool of participants, then drawing cohorts...", file=sys.stderr)
+    print(
+        "Simulating and analysing a pool of participants, then drawing cohorts...", file=sys.stderr
+    )
     print(write_power(folder, **_given(options)).round(3).to_string(index=False))
     print(f"Figure: {folder / names.POWER_FIGURE}")
 
@@ -82,11 +88,15 @@ def _init(bids_dir: Path, output: Path, task: str | None, fmriprep_dir: Path | N
     print(f"Wrote {output}. Edit it, then: trialwise check {bids_dir} --config {output}")
 
 
-def _check(bids_dir: Path, config: Path, fmriprep_dir: Path | None, participant_label: Sequence[str]) -> None:
+def _check(
+    bids_dir: Path, config: Path, fmriprep_dir: Path | None, participant_label: Sequence[str]
+) -> None:
     from trialwise.stages.inputs.check import summarise
     from trialwise.stages.inputs.reading import read_inputs
 
-    inputs = read_inputs(trialwise.load_study(config, bids_dir), bids_dir.absolute(), fmriprep_dir, participant_label)
+    inputs = read_inputs(
+        trialwise.load_study(config, bids_dir), bids_dir.absolute(), fmriprep_dir, participant_label
+    )
     print("\n".join(summarise(inputs)))
     if inputs.problems:
         raise InputError("\n".join(inputs.messages))
@@ -117,13 +127,20 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
 
     def command(name: str, function: Callable[..., None], summary: str) -> Callable[..., Any]:
-        added = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
+        added = commands.add_parser(
+            name, help=summary, description=f"{summary[0].upper()}{summary[1:]}."
+        )
         added.set_defaults(command=function)
         return added.add_argument
 
     def add_study(add: Callable[..., Any]) -> None:
         add("--config", type=Path, required=True, metavar="FILE", help="the study file")
-        add("--fmriprep-dir", type=Path, metavar="DIR", help="default: BIDS_DIR/derivatives/fmriprep")
+        add(
+            "--fmriprep-dir",
+            type=Path,
+            metavar="DIR",
+            help="default: BIDS_DIR/derivatives/fmriprep",
+        )
         add(
             "--participant-label",
             "--participant_label",
@@ -136,13 +153,25 @@ def _parser() -> argparse.ArgumentParser:
     add = command("demo", _demo, "simulate a small study, analyse it and name the report")
     add("folder", type=Path, metavar="DIR")
 
-    add = command("init", _init, "write a commented study file from a dataset's own tasks and columns")
+    add = command(
+        "init", _init, "write a commented study file from a dataset's own tasks and columns"
+    )
     add("bids_dir", type=Path, metavar="BIDS_DIR")
-    add("--output", type=Path, default=Path("study.toml"), metavar="FILE", help="default: study.toml")
+    add(
+        "--output",
+        type=Path,
+        default=Path("study.toml"),
+        metavar="FILE",
+        help="default: study.toml",
+    )
     add("--task", help="default: the one with the most events files")
     add("--fmriprep-dir", type=Path, metavar="DIR", help="as for run")
 
-    add = command("check", _check, "list every input problem, and what would be modelled, without reading voxels")
+    add = command(
+        "check",
+        _check,
+        "list every input problem, and what would be modelled, without reading voxels",
+    )
     add("bids_dir", type=Path, metavar="BIDS_DIR")
     add_study(add)
 
@@ -159,19 +188,45 @@ def _parser() -> argparse.ArgumentParser:
         help="memory to stay within; default: most of what is free",
     )
     add("--work-dir", type=Path, metavar="DIR", help="for temporary files; default: inside OUT_DIR")
-    add("--plugin", choices=("MultiProc", "Linear", "SLURM", "SGE"), default="MultiProc", help="nipype's scheduler")
-    add("--plugin-args", default="", metavar="TEXT", help="for sbatch or qsub, as in --plugin-args='--time=1:00:00'")
+    add(
+        "--plugin",
+        choices=("MultiProc", "Linear", "SLURM", "SGE"),
+        default="MultiProc",
+        help="nipype's scheduler",
+    )
+    add(
+        "--plugin-args",
+        default="",
+        metavar="TEXT",
+        help="for sbatch or qsub, as in --plugin-args='--time=1:00:00'",
+    )
 
-    add = command("recover", _recover, "check by simulation that parameters, series and models can be recovered")
+    add = command(
+        "recover",
+        _recover,
+        "check by simulation that parameters, series and models can be recovered",
+    )
     add("bids_dir", type=Path, metavar="BIDS_DIR")
     add("out_dir", type=Path, metavar="OUT_DIR")
     add("--config", type=Path, required=True, metavar="FILE", help="the study file")
     add("--fmriprep-dir", type=Path, metavar="DIR", help="as for run")
-    add("--cohorts", type=_positive(int), default=4, metavar="N", help="simulated cohorts for each model; default: 4")
+    add(
+        "--cohorts",
+        type=_positive(int),
+        default=4,
+        metavar="N",
+        help="simulated cohorts for each model; default: 4",
+    )
 
     def add_simulation(add: Callable[..., Any]) -> None:
         add("--runs", dest="n_runs", type=_positive(int), metavar="N", help="default: 4")
-        add("--trials", dest="n_trials", type=_positive(int), metavar="N", help="in each run; default: 40")
+        add(
+            "--trials",
+            dest="n_trials",
+            type=_positive(int),
+            metavar="N",
+            help="in each run; default: 40",
+        )
         add("--t-r", type=_positive(float), metavar="S", help="default: 2")
         add("--seed", type=int, metavar="N", help="default: 0")
         for name, meaning in EFFECTS.items():
@@ -179,15 +234,46 @@ def _parser() -> argparse.ArgumentParser:
 
     add = command("simulate", _simulate, "write a simulated three-deck study with known effects")
     add("folder", type=Path, metavar="DIR")
-    add("--participants", dest="n_participants", type=_positive(int), metavar="N", help="in two groups; default: 16")
+    add(
+        "--participants",
+        dest="n_participants",
+        type=_positive(int),
+        metavar="N",
+        help="in two groups; default: 16",
+    )
     add("--voxel-size", type=_positive(float), metavar="MM", help="default: 6")
-    add("--parameter", type=_assignment, action="append", default=[], metavar="NAME=X", help="one for everyone")
+    add(
+        "--parameter",
+        type=_assignment,
+        action="append",
+        default=[],
+        metavar="NAME=X",
+        help="one for everyone",
+    )
     add_simulation(add)
 
     add = command("power", _power, "plot power against sample size for delta, alpha and the PPI")
     add("folder", type=Path, nargs="?", default=Path("power"), metavar="DIR", help="default: power")
-    add("--sizes", type=int, nargs="+", metavar="N", help="participants in two groups; default: 16 28 44")
-    add("--cohorts", dest="n_cohorts", type=_positive(int), metavar="N", help="of each size; default: 500")
-    add("--nprocs", dest="n_jobs", type=_positive(int), metavar="N", help="cores to use; default: all")
+    add(
+        "--sizes",
+        type=int,
+        nargs="+",
+        metavar="N",
+        help="participants in two groups; default: 16 28 44",
+    )
+    add(
+        "--cohorts",
+        dest="n_cohorts",
+        type=_positive(int),
+        metavar="N",
+        help="of each size; default: 500",
+    )
+    add(
+        "--nprocs",
+        dest="n_jobs",
+        type=_positive(int),
+        metavar="N",
+        help="cores to use; default: all",
+    )
     add_simulation(add)
     return parser

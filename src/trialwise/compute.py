@@ -17,7 +17,9 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a loop that frees the GIL. Sums may be reordered, but NaN and infinity keep their meaning."""
     flags = {"contract", "reassoc", "nsz", "arcp"}
     compiled = numba.njit(function, nogil=True, fastmath=flags, error_model="numpy")
-    with suppress(RuntimeError):  # with nowhere to write, not even a home folder, each run compiles for itself
+    with suppress(
+        RuntimeError
+    ):  # with nowhere to write, not even a home folder, each run compiles for itself
         compiled.enable_caching()
     return compiled
 
@@ -39,7 +41,9 @@ def one_blas_thread() -> AbstractContextManager:
     return _blas().limit(limits=1)
 
 
-def map_threads(function: Callable[[Item], Result], items: Iterable[Item], n_jobs: int) -> list[Result]:
+def map_threads(
+    function: Callable[[Item], Result], items: Iterable[Item], n_jobs: int
+) -> list[Result]:
     """Apply a function to each item, in threads that BLAS does not compete with."""
     with one_blas_thread(), ThreadPoolExecutor(count_threads(n_jobs)) as pool:
         return list(pool.map(function, items))

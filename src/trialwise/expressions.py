@@ -51,7 +51,9 @@ def _parse(expression: str) -> ast.expr:
             return ast.parse(expression.strip(), mode="eval").body
     except (SyntaxError, ValueError):
         pass
-    raise InputError(f"{expression[:60]!r} is no formula of at most {LONGEST} characters. Write one like 'a - b'.")
+    raise InputError(
+        f"{expression[:60]!r} is no formula of at most {LONGEST} characters. Write one like 'a - b'."
+    )
 
 
 @np.errstate(all="ignore")
@@ -70,7 +72,9 @@ def _walk(node: ast.expr, look_up: Callable[[str], Any]) -> Any:
             return np.where(np.isnan(a + b), np.nan, OPERATORS[type(test)](a, b))
         case ast.Call(func=ast.Name(id=name), args=[argument], keywords=[]) if name in FUNCTIONS:
             return FUNCTIONS[name](_walk(argument, look_up))
-        case ast.Call(func=ast.Name(id=name), args=[_, _, *_] as arguments, keywords=[]) if name in REDUCTIONS:
+        case ast.Call(func=ast.Name(id=name), args=[_, _, *_] as arguments, keywords=[]) if (
+            name in REDUCTIONS
+        ):
             return reduce(REDUCTIONS[name], (_walk(argument, look_up) for argument in arguments))
     raise InputError(
         f"{ast.unparse(node)!r} is not arithmetic. Use column names, numbers, + - * / ** %, comparisons, "

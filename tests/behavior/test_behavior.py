@@ -21,18 +21,36 @@ from trialwise.paradigms.selection import pairs as selection
 
 def test_deck_measures():
     task = golden("deck_task")
-    expected, choice, points = task["expected"], np.array(task["choice"], object), np.array(task["points"], float)
+    expected, choice, points = (
+        task["expected"],
+        np.array(task["choice"], object),
+        np.array(task["points"], float),
+    )
     best = pd.Series(expected["best_deck"])
     assert criterion_trials(choice == best.to_numpy()) == expected["last_trial_of_stage"]
     found = measures.shift_measures(choice, best, find_shifts(best)) | measures.stay_measures(
         choice, points > 0, find_shifts(best)
     )
     assert found.pop("stages") == expected["stages"]
-    theirs = ["optimal", "perseveration_2_8", "perseveration_2_5", "switch", "win_stay", "lose_shift", "win_stay_3_8"]
+    theirs = [
+        "optimal",
+        "perseveration_2_8",
+        "perseveration_2_5",
+        "switch",
+        "win_stay",
+        "lose_shift",
+        "win_stay_3_8",
+    ]
     theirs += ["win_stay_3_5", "lose_stay_2_5"]
-    assert_allclose(list(found.values()), [expected[name]["count"] / expected[name]["n"] for name in theirs], atol=1e-9)
+    assert_allclose(
+        list(found.values()),
+        [expected[name]["count"] / expected[name]["n"] for name in theirs],
+        atol=1e-9,
+    )
     trials = pd.DataFrame({"participant_id": "a", "choice": choice, "reward": np.sign(points)})
-    curve = curve_around_shifts(best, fit_behavior(trials, fixed=task["params"]).trials["alpha"].to_numpy())
+    curve = curve_around_shifts(
+        best, fit_behavior(trials, fixed=task["params"]).trials["alpha"].to_numpy()
+    )
     assert_allclose(curve, expected["alpha_curve"], atol=1e-9)
     wanted = [expected[name] for name in ("pre_shift_slope", "rise_post_1_8", "rise_post_2_8")]
     assert_allclose(list(measures.curve_measures(curve).values())[:3], wanted, atol=1e-9)
@@ -41,7 +59,9 @@ def test_deck_measures():
 def test_simulated_decks_follow_the_criterion_and_the_published_stage_counts():
     trials = simulate_decks(draw_population(300), seed=1)
     assert Task(trials).is_three_decks
-    stages = np.array([len(find_shifts(rows)) for _, rows in trials.groupby("participant_id")["best"]])
+    stages = np.array(
+        [len(find_shifts(rows)) for _, rows in trials.groupby("participant_id")["best"]]
+    )
     assert 5.6 < stages[stages > 0].mean() < 7
 
 
@@ -50,16 +70,24 @@ def instructed():
     rng = np.random.default_rng(0)
     people = pd.DataFrame(rng.uniform(0.05, 0.4, (400, 2)), columns=["alpha_gain", "alpha_loss"])
     people = people.assign(
-        participant_id=range(400), gamma=5, alpha_ia=6 ** rng.random(400), alpha_id=6 ** rng.random(400)
+        participant_id=range(400),
+        gamma=5,
+        alpha_ia=6 ** rng.random(400),
+        alpha_id=6 ** rng.random(400),
     )
     return people, simulate_selection(people, n_iterations=1)
 
 
 def test_instruction_raises_choose_i_and_lowers_avoid_i(instructed):
     people, biased = instructed
-    for trials, expected in [(biased, [0.85, 0.44]), (simulate_selection(people, "dual_rate"), [0.67, 0.71])]:
+    for trials, expected in [
+        (biased, [0.85, 0.44]),
+        (simulate_selection(people, "dual_rate"), [0.67, 0.71]),
+    ]:
         pairs = selection.describe_pairs(trials, selection.PROBABILITIES)
-        found = selection.selection_measures(pairs, ["participant_id", "iteration"], selection.PROBABILITIES)
+        found = selection.selection_measures(
+            pairs, ["participant_id", "iteration"], selection.PROBABILITIES
+        )
         assert_allclose(found[["choose_i", "avoid_i"]].mean(), expected, atol=0.05)
     assert set(biased.groupby("participant_id")["block"].max()) == {2, 3, 4, 5, 6}
     assert (biased.groupby("participant_id")["no_feedback"].sum() == 90).all()
@@ -67,16 +95,31 @@ def test_instruction_raises_choose_i_and_lowers_avoid_i(instructed):
 
 def test_selection_measures_by_hand():
     offered, choice = ["EF", "EF", "AC", "AF", "BD", "EF", "BF", "AB"], list("FEAFDFFB")
-    trials = pd.DataFrame({"participant_id": "a", "offered": offered, "choice": choice, "instructed": "F"})
-    pairs = selection.describe_pairs(trials.assign(no_feedback=trials.index > 1), selection.PROBABILITIES)
+    trials = pd.DataFrame(
+        {"participant_id": "a", "offered": offered, "choice": choice, "instructed": "F"}
+    )
+    pairs = selection.describe_pairs(
+        trials.assign(no_feedback=trials.index > 1), selection.PROBABILITIES
+    )
     found = selection.selection_measures(pairs, ["participant_id"], selection.PROBABILITIES).iloc[0]
-    assert found[["training_accuracy", "choose_a", "avoid_b", "choose_i", "avoid_i"]].tolist() == [0.5, 0.5, 1, 1, 0]
-    assert selection.instruction_following(pairs, ["participant_id"])["instruction_following"][0] == 0.5
+    assert found[["training_accuracy", "choose_a", "avoid_b", "choose_i", "avoid_i"]].tolist() == [
+        0.5,
+        0.5,
+        1,
+        1,
+        0,
+    ]
+    assert (
+        selection.instruction_following(pairs, ["participant_id"])["instruction_following"][0]
+        == 0.5
+    )
     assert selection.easiest_test_accuracy(pairs, selection.PROBABILITIES) == 0
 
 
 def test_the_bias_factors_are_fitted_apart(instructed):
-    trials = instructed[1].query("participant_id < 3").assign(scored=lambda rows: rows["no_feedback"])
+    trials = (
+        instructed[1].query("participant_id < 3").assign(scored=lambda rows: rows["no_feedback"])
+    )
     both, first, second = (
         fit_behavior(trials, "instructed_bias", "mle", fixed=fixed).parameters
         for fixed in (None, {"alpha_id": 1}, {"alpha_ia": 1})
@@ -89,9 +132,13 @@ def test_the_bias_factors_are_fitted_apart(instructed):
 def test_selection_agrees_with_spm(name):
     spm = json.loads((REFERENCE / "bms/spm.json").read_text())[name]
     found = select_models(read(REFERENCE / f"bms/{name}.tsv").to_numpy())
-    assert_allclose(found.dirichlet, spm["alpha"], atol=4.5e-3)  # SPM stops iterating early, and samples xp
+    assert_allclose(
+        found.dirichlet, spm["alpha"], atol=4.5e-3
+    )  # SPM stops iterating early, and samples xp
     assert_allclose(found.frequency, spm["exp_r"], atol=2.5e-4)
-    assert_allclose([found.exceedance, found.protected_exceedance], [spm["xp"], spm["pxp"]], atol=5.5e-4)
+    assert_allclose(
+        [found.exceedance, found.protected_exceedance], [spm["xp"], spm["pxp"]], atol=5.5e-4
+    )
     assert found.omnibus_risk == pytest.approx(spm["bor"], abs=4.5e-8)
 
 
@@ -115,9 +162,15 @@ def test_comparison_table():
 
 def test_guessers_and_estimates_at_a_bound_are_flagged():
     people = pd.DataFrame(
-        {"participant_id": ["guesser", "learner", "rash"], "alpha": [0.5, 0.4, 1], "gamma": [0, 3, 6]}
+        {
+            "participant_id": ["guesser", "learner", "rash"],
+            "alpha": [0.5, 0.4, 1],
+            "gamma": [0, 3, 6],
+        }
     )
-    found = fit_behavior(simulate_decks(people, "rescorla_wagner", n_trials=100), "rescorla_wagner", "mle").parameters
+    found = fit_behavior(
+        simulate_decks(people, "rescorla_wagner", n_trials=100), "rescorla_wagner", "mle"
+    ).parameters
     assert found["at_chance"].tolist() == [True, False, False]
     assert found["at_bound"].fillna("").tolist()[1:] == ["", "alpha"]
 
@@ -125,7 +178,10 @@ def test_guessers_and_estimates_at_a_bound_are_flagged():
 def test_map_shrinks_towards_the_population():
     people = pd.DataFrame({"participant_id": range(30), "alpha": 0.4, "gamma": 2})
     trials = simulate_decks(people, "rescorla_wagner", n_runs=1)
-    mle, shrunk = (fit_behavior(trials, "rescorla_wagner", method).parameters["alpha"] for method in ("mle", "map"))
+    mle, shrunk = (
+        fit_behavior(trials, "rescorla_wagner", method).parameters["alpha"]
+        for method in ("mle", "map")
+    )
     assert ((shrunk - 0.4) ** 2).mean() < 0.5 * ((mle - 0.4) ** 2).mean()
 
 
@@ -137,7 +193,12 @@ def test_series_are_recovered(shape, least):
         trials = simulate_decks(people, seed=seed)
         true, fitted = (fit_behavior(trials, parameters=given).trials for given in (people, None))
         found.append(
-            pd.DataFrame({x: true[x].groupby(trials["participant_id"]).corr(fitted[x]) for x in ("delta", "alpha")})
+            pd.DataFrame(
+                {
+                    x: true[x].groupby(trials["participant_id"]).corr(fitted[x])
+                    for x in ("delta", "alpha")
+                }
+            )
         )
     assert (pd.concat(found).median() >= [0.99, least]).all()
 

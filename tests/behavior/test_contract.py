@@ -24,23 +24,42 @@ class ReadsAColumn(LearningModel):
 
 USERS = [ReadsAColumn, runpy.run_path(str(ROOT / "examples/my_models.py"))["Pavlovian"]]
 EVERY = [make_model(model) for model in (*MODELS, "kalman+stickiness", *USERS)]
-EVERY += [make_model("dynamic_rate", errors="per_option"), make_model("instructed_bias", factors="joint")]
+EVERY += [
+    make_model("dynamic_rate", errors="per_option"),
+    make_model("instructed_bias", factors="joint"),
+]
 
 
 @pytest.fixture(scope="module", params=EVERY, ids=lambda model: model.name)
 def played(request):
     """A model, its people, and their choices in a task with uneven lengths and offers, misses and a test phase."""
     model, rng = request.param, np.random.default_rng(1)
-    people = pd.DataFrame({name: bounds.at(rng.uniform(0.4, 0.7, 4)) for name, bounds in model.free.items()})
+    people = pd.DataFrame(
+        {name: bounds.at(rng.uniform(0.4, 0.7, 4)) for name, bounds in model.free.items()}
+    )
     people["participant_id"] = list("abcd")
-    trials = pd.DataFrame({"participant_id": np.repeat(list("abcd"), [50, 60, 70, 80]), "reward": 0.0, "instructed": 1})
+    trials = pd.DataFrame(
+        {
+            "participant_id": np.repeat(list("abcd"), [50, 60, 70, 80]),
+            "reward": 0.0,
+            "instructed": 1,
+        }
+    )
     n = len(trials)
     trials = trials.assign(
-        offered=rng.choice(["1,2", "2,3", "1,2,3"], n), choice=np.where(rng.random(n) < 0.05, np.nan, 2)
+        offered=rng.choice(["1,2", "2,3", "1,2,3"], n),
+        choice=np.where(rng.random(n) < 0.05, np.nan, 2),
     )
-    trials = trials.assign(no_feedback=rng.random(n) < 0.2, block=np.arange(n) // 45, stake=rng.uniform(0.5, 1, n))
+    trials = trials.assign(
+        no_feedback=rng.random(n) < 0.2, block=np.arange(n) // 45, stake=rng.uniform(0.5, 1, n)
+    )
     trials = simulate_choices(
-        model, people, trials, lambda rows, x: rng.random(len(x)) < 0.8 - 0.3 * x, rng, reset=["block"]
+        model,
+        people,
+        trials,
+        lambda rows, x: rng.random(len(x)) < 0.8 - 0.3 * x,
+        rng,
+        reset=["block"],
     )
     return model, people, trials
 
@@ -55,12 +74,19 @@ def test_probabilities_sum_to_one_over_the_offer(played):
             played[2].assign(choice=played[2]["choice"].mask(played[2].index == row, x))
             for x in played[2].loc[row, "offered"].split(",")
         ]
-        assert sum(replay(played, trials).trials.loc[row, "p_choice"] for trials in alternatives) == pytest.approx(1)
+        assert sum(
+            replay(played, trials).trials.loc[row, "p_choice"] for trials in alternatives
+        ) == pytest.approx(1)
 
 
 def test_a_person_is_the_same_alone_and_without_their_misses(played):
-    together, own = replay(played, played[2]), played[2].query("participant_id == 'b'").dropna(subset="choice")
-    assert_allclose(replay(played, own).trials[together.series], together.trials.loc[own.index, together.series])
+    together, own = (
+        replay(played, played[2]),
+        played[2].query("participant_id == 'b'").dropna(subset="choice"),
+    )
+    assert_allclose(
+        replay(played, own).trials[together.series], together.trials.loc[own.index, together.series]
+    )
     assert together.trials.loc[played[2]["choice"].isna(), together.series].isna().all(axis=None)
     assert together.trials.loc[played[2]["no_feedback"], "delta"].isna().all()
     summed = np.log(together.trials["p_choice"]).groupby(played[2]["participant_id"]).sum()
@@ -75,4 +101,7 @@ def test_fits_stay_in_bounds_and_beat_the_truth(played, method):
         assert fit.parameters[name].between(bounds.low - 1e-12, bounds.high + 1e-12).all()
     assert np.isfinite(fit.trials["delta"][trials["choice"].notna() & ~trials["no_feedback"]]).all()
     if len(model.partial_fits()) == 1:
-        assert (fit.parameters["log_likelihood"] >= replay(played, trials).parameters["log_likelihood"] - 1e-6).all()
+        assert (
+            fit.parameters["log_likelihood"]
+            >= replay(played, trials).parameters["log_likelihood"] - 1e-6
+        ).all()

@@ -21,7 +21,11 @@ def constant_rate(trials, alpha, gamma):
     """The log-likelihood and prediction errors of a Rescorla-Wagner learner, written the plain way."""
     q, total, deltas = dict.fromkeys("ABC", 0 * alpha * gamma), 0, []
     for row in trials.dropna(subset="choice").itertuples():
-        total = total + gamma * q[row.choice] - np.log(sum(np.exp(gamma * value) for value in q.values()))
+        total = (
+            total
+            + gamma * q[row.choice]
+            - np.log(sum(np.exp(gamma * value) for value in q.values()))
+        )
         deltas.append(row.reward - q[row.choice])
         q[row.choice] = q[row.choice] + alpha * deltas[-1]
     return total, np.array(deltas)
@@ -31,28 +35,41 @@ def test_maximum_equals_scipys(decks):
     for row in fit_behavior(decks, "rescorla_wagner", "mle").parameters.itertuples():
         own = decks[decks["participant_id"] == row.participant_id]
         loss, bounds = lambda x, own=own: -constant_rate(own, *x)[0], [(0.01, 0.9), (0.001, 20)]
-        best = min((minimize(loss, [start, 1], bounds=bounds) for start in (0.1, 0.85)), key=lambda found: found.fun)
+        best = min(
+            (minimize(loss, [start, 1], bounds=bounds) for start in (0.1, 0.85)),
+            key=lambda found: found.fun,
+        )
         assert_allclose([row.log_likelihood, row.alpha, row.gamma], [-best.fun, *best.x], atol=2e-3)
         assert row.aic == pytest.approx(4 - 2 * row.log_likelihood)
         assert row.bic == pytest.approx(2 * np.log(own["choice"].count()) - 2 * row.log_likelihood)
 
 
 def test_posterior_mean_equals_integration_on_a_grid(decks, monkeypatch):
-    monkeypatch.setattr(priors, "learn_histograms", partial(priors.learn_histograms, n_steps=0))  # a flat prior
+    monkeypatch.setattr(
+        priors, "learn_histograms", partial(priors.learn_histograms, n_steps=0)
+    )  # a flat prior
     own = decks[decks["participant_id"] == "sub-02"]
-    alpha, gamma = np.meshgrid(np.linspace(0.01, 0.9, 201)[1::2], np.geomspace(0.001, 20, 401)[1::2])
+    alpha, gamma = np.meshgrid(
+        np.linspace(0.01, 0.9, 201)[1::2], np.geomspace(0.001, 20, 401)[1::2]
+    )
     log_likelihood, deltas = constant_rate(own, alpha, gamma)
     weight = np.exp(log_likelihood) / np.exp(log_likelihood).sum()
     fit = fit_behavior(own, "rescorla_wagner")
     assert_allclose(fit.parameters.loc[0, "alpha"], (weight * alpha).sum(), atol=0.005)
-    assert_allclose(np.log(fit.parameters.loc[0, "gamma"]), (weight * np.log(gamma)).sum(), atol=0.01)
+    assert_allclose(
+        np.log(fit.parameters.loc[0, "gamma"]), (weight * np.log(gamma)).sum(), atol=0.01
+    )
     assert_allclose(fit.trials["delta"].dropna(), (deltas * weight).sum(axis=(1, 2)), atol=0.01)
 
 
 def test_log_likelihood_is_the_maximum_under_every_method(decks):
-    posterior, mle = (fit_behavior(decks, method=method).parameters for method in ("posterior", "mle"))
+    posterior, mle = (
+        fit_behavior(decks, method=method).parameters for method in ("posterior", "mle")
+    )
     assert_allclose(posterior["log_likelihood"], mle["log_likelihood"])
-    assert_allclose(fit_behavior(decks, parameters=mle).parameters["log_likelihood"], mle["log_likelihood"])
+    assert_allclose(
+        fit_behavior(decks, parameters=mle).parameters["log_likelihood"], mle["log_likelihood"]
+    )
 
 
 def test_reset_and_fit_by_restart_the_values(decks):
@@ -66,8 +83,14 @@ def test_rewards_in_points_are_refused_unless_gamma_suits_them(decks):
     points = decks.assign(reward=100 * decks["reward"])
     with pytest.raises(InputError, match="size 100.*reward_values"):
         fit_behavior(points)
-    scaled = fit_behavior(points, "rescorla_wagner", "mle", bounds={"gamma": (1e-5, 0.2)}).parameters
-    assert_allclose(100 * scaled["gamma"], fit_behavior(decks, "rescorla_wagner", "mle").parameters["gamma"], rtol=1e-2)
+    scaled = fit_behavior(
+        points, "rescorla_wagner", "mle", bounds={"gamma": (1e-5, 0.2)}
+    ).parameters
+    assert_allclose(
+        100 * scaled["gamma"],
+        fit_behavior(decks, "rescorla_wagner", "mle").parameters["gamma"],
+        rtol=1e-2,
+    )
 
 
 @pytest.mark.parametrize(
@@ -85,7 +108,9 @@ def test_bad_trials_are_named(decks, change, message):
 
 
 def test_real_choices_reach_the_known_maximum(tmp_path):
-    run_study(public("ds002543"), tmp_path, "behavior", config=ROOT / "examples/ds002543.toml", quiet=True)
+    run_study(
+        public("ds002543"), tmp_path, "behavior", config=ROOT / "examples/ds002543.toml", quiet=True
+    )
     parameters = read(tmp_path / "behavior/parameters.tsv")
     assert len(parameters) == 45
     assert parameters["log_likelihood"].sum() == pytest.approx(-6496.62, abs=0.5)
@@ -93,9 +118,18 @@ def test_real_choices_reach_the_known_maximum(tmp_path):
 
 def test_the_authors_parameters_give_their_prediction_errors(tmp_path):
     root = public("ds002543")
-    firsts = {path.parts[-3]: read(path).iloc[0] for path in root.glob("sub-*/func/*learning*01_events.tsv")}
-    pd.DataFrame(firsts).T.rename(columns={"Beta_Q": "gamma"}).to_csv(tmp_path / "p.csv", index_label="participant_id")
-    text = (ROOT / "examples/ds002543.toml").read_text().replace('method = "mle"', 'parameters = "p.csv"')
+    firsts = {
+        path.parts[-3]: read(path).iloc[0]
+        for path in root.glob("sub-*/func/*learning*01_events.tsv")
+    }
+    pd.DataFrame(firsts).T.rename(columns={"Beta_Q": "gamma"}).to_csv(
+        tmp_path / "p.csv", index_label="participant_id"
+    )
+    text = (
+        (ROOT / "examples/ds002543.toml")
+        .read_text()
+        .replace('method = "mle"', 'parameters = "p.csv"')
+    )
     (tmp_path / "study.toml").write_text(text)
     run_study(root, tmp_path / "out", "behavior", config=tmp_path / "study.toml", quiet=True)
     trials = read(tmp_path / "out/behavior/trials.tsv")

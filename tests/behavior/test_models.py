@@ -22,7 +22,11 @@ SELECTION = {
 
 
 def cases(*names):
-    return [pytest.param(name, case, id=f"{name}-{case['name']}") for name in names for case in golden(name)["cases"]]
+    return [
+        pytest.param(name, case, id=f"{name}-{case['name']}")
+        for name in names
+        for case in golden(name)["cases"]
+    ]
 
 
 def check_series(trials, expected, options):
@@ -31,7 +35,12 @@ def check_series(trials, expected, options):
             assert np.isnan([row.value, row.delta, row.p_choice]).all()
             continue
         found = [row.value, row.p_choice, row.delta, getattr(row, "alpha", np.nan)]
-        wanted = [wanted["q"][options.index(row.choice)], wanted["p_choice"], wanted.get("delta"), wanted.get("alpha")]
+        wanted = [
+            wanted["q"][options.index(row.choice)],
+            wanted["p_choice"],
+            wanted.get("delta"),
+            wanted.get("alpha"),
+        ]
         assert_allclose(found, np.array(wanted, float), **EXACT)
 
 
@@ -39,7 +48,9 @@ def check_series(trials, expected, options):
 def test_deck_models(name, case):
     reward = np.sign(np.array(case["points"], float))
     trials = pd.DataFrame({"participant_id": "a", "choice": case["choice"], "reward": reward})
-    fit = fit_behavior(trials, make_model(name, fixed=case["params"], **case["options"]), options=[0, 1, 2])
+    fit = fit_behavior(
+        trials, make_model(name, fixed=case["params"], **case["options"]), options=[0, 1, 2]
+    )
     check_series(fit.trials, case["expected"]["trials"], [0, 1, 2])
     assert_allclose(fit.parameters["log_likelihood"], case["expected"]["loglik"], **EXACT)
     assert fit.parameters["n_trials"][0] == case["expected"]["n_valid"]
@@ -55,7 +66,9 @@ def test_selection_models(name, case, phase):
     check_series(fit.trials, case["expected"]["trials"], list("ABCDEF"))
     assert_allclose(fit.parameters["log_likelihood"], case["expected"][f"loglik_{phase}"], **EXACT)
     final = fit.trials.groupby("choice")["updated_value"].last().dropna()
-    assert_allclose(final, pd.Series(case["expected"]["q_final"], list("ABCDEF"))[final.index], **EXACT)
+    assert_allclose(
+        final, pd.Series(case["expected"]["q_final"], list("ABCDEF"))[final.index], **EXACT
+    )
 
 
 def test_shifts_and_labels():
@@ -83,29 +96,41 @@ def test_kalman_gain_settles_at_its_fixed_point():
 
 
 def test_pearce_hall_rate_follows_each_options_last_error():
-    found = series_of("pearce_hall", "AABA", [1, 0, 1, 1], associability=0.8, eta=1, kappa=0.5, gamma=1)
+    found = series_of(
+        "pearce_hall", "AABA", [1, 0, 1, 1], associability=0.8, eta=1, kappa=0.5, gamma=1
+    )
     assert_allclose(found["alpha"], [0.4, 0.5, 0.4, 0.2])
 
 
 def test_stickiness_favours_the_last_choice():
-    found = series_of("rescorla_wagner+stickiness", "AAB", 0.0, alpha=0.5, gamma=1, stickiness=np.log(3))
+    found = series_of(
+        "rescorla_wagner+stickiness", "AAB", 0.0, alpha=0.5, gamma=1, stickiness=np.log(3)
+    )
     assert_allclose(found["p_choice"], [0.5, 0.75, 0.25])
 
 
 def test_each_cue_has_values_of_its_own():
-    trials = pd.DataFrame({"participant_id": "a", "choice": list("AAAB"), "state": list("xyxx"), "reward": 1})
+    trials = pd.DataFrame(
+        {"participant_id": "a", "choice": list("AAAB"), "state": list("xyxx"), "reward": 1}
+    )
     found = fit_behavior(trials, "rescorla_wagner", fixed={"alpha": 0.5, "gamma": 1}).trials
     assert_allclose(found["value"], [0, 0, 0.5, 0])
 
 
 def test_the_circuits_make_opposite_predictions():
     """B wins one time in five, but was announced as the best."""
-    people = pd.DataFrame({"participant_id": range(900), "efficacy": np.tile([0.005, 0.02, 0.08], 300)})
+    people = pd.DataFrame(
+        {"participant_id": range(900), "efficacy": np.tile([0.005, 0.02, 0.08], 300)}
+    )
     people = people.assign(prefrontal=2, gamma=8, instructed="B")
     found = {}
     for model in ("go_nogo_bias", "go_nogo_override"):
-        trials = fit_behavior(simulate_selection(people, model, n_iterations=1), model, parameters=people).trials
-        trials = trials.merge(people[["participant_id", "efficacy"]]).query("no_feedback and offered.str.contains('B')")
+        trials = fit_behavior(
+            simulate_selection(people, model, n_iterations=1), model, parameters=people
+        ).trials
+        trials = trials.merge(people[["participant_id", "efficacy"]]).query(
+            "no_feedback and offered.str.contains('B')"
+        )
         value = trials[trials["choice"] == "B"].groupby("efficacy")["value"].mean()
         found[model] = value, (trials["choice"] != "B").groupby(trials["efficacy"]).mean()
     assert (np.diff(found["go_nogo_bias"][0]) > 0.02).all()  # ever more overvalued

@@ -8,7 +8,9 @@ from trialwise import InputError, make_design
 from trialwise.simulate.cohort import event_response
 
 TIMES = np.arange(120) * 1.0
-EVENTS = pd.DataFrame({"onset": [10.0, 45, 80], "duration": 2.0, "trial_type": "go", "x": [1.0, 2, 3]})
+EVENTS = pd.DataFrame(
+    {"onset": [10.0, 45, 80], "duration": 2.0, "trial_type": "go", "x": [1.0, 2, 3]}
+)
 
 
 def response(weights):
@@ -19,7 +21,9 @@ def test_modulators_are_centred_beside_an_unmodulated_column():
     design = make_design(EVENTS, TIMES, {"go": ["x"]})
     assert_allclose(design["go"], response([1, 1, 1]), atol=0.02)
     assert_allclose(design["go_x_x"], response([-1, 0, 1]), atol=0.02)
-    nilearns = compute_regressor([EVENTS["onset"], EVENTS["duration"], [1, 1, 1]], "spm", TIMES)[0][:, 0]
+    nilearns = compute_regressor([EVENTS["onset"], EVENTS["duration"], [1, 1, 1]], "spm", TIMES)[0][
+        :, 0
+    ]
     assert_allclose(design["go"] / design["go"].max(), nilearns / nilearns.max(), atol=1e-12)
 
 
@@ -30,7 +34,9 @@ def test_a_trial_without_a_value_gets_its_own_regressor():
 
 
 def test_runs_are_centred_together():
-    first, second = make_design([EVENTS, EVENTS.assign(x=[5, 6, 7])], [TIMES, TIMES], {"go": ["x"]}, scale="zscore")
+    first, second = make_design(
+        [EVENTS, EVENTS.assign(x=[5, 6, 7])], [TIMES, TIMES], {"go": ["x"]}, scale="zscore"
+    )
     sd = np.std([1, 2, 3, 5, 6, 7], ddof=1)
     assert_allclose(first["go_x_x"], response([-3, -2, -1]) / sd, atol=0.03)
     assert_allclose(second["go_x_x"], response([1, 2, 3]) / sd, atol=0.03)
@@ -41,9 +47,11 @@ def test_runs_are_centred_together():
 @pytest.mark.parametrize("hrf_model", ["spm", "glover + derivative"])
 def test_one_event_peaks_at_one(t_r, duration, hrf_model):
     peaks = [
-        make_design(EVENTS[:1].assign(onset=onset, duration=duration), np.arange(0, 99, t_r), hrf_model=hrf_model)[
-            "go"
-        ].max()
+        make_design(
+            EVENTS[:1].assign(onset=onset, duration=duration),
+            np.arange(0, 99, t_r),
+            hrf_model=hrf_model,
+        )["go"].max()
         for onset in 10.003 + t_r * np.arange(10) / 10
     ]
     assert max(peaks) == pytest.approx(1, abs=0.01)

@@ -21,9 +21,13 @@ def study(tmp_path_factory):
     return Tiny(tmp_path_factory.mktemp("tiny"))
 
 
-def fitted(study, name="sub-01", runs=(1, 2), change=lambda events: events, modulators=("pe",), **options):
+def fitted(
+    study, name="sub-01", runs=(1, 2), change=lambda events: events, modulators=("pe",), **options
+):
     events = [change(read(study.events(name, run))) for run in runs]
-    confounds = [read(study.confounds(name, run)).iloc[:, :2].set_axis(["u", "v"], axis=1) for run in runs]
+    confounds = [
+        read(study.confounds(name, run)).iloc[:, :2].set_axis(["u", "v"], axis=1) for run in runs
+    ]
     designs = make_design(events, [TIMES] * len(runs), {"outcome": modulators}, confounds=confounds)
     model = ArmaFirstLevelModel(mask_img=study.mask(), subject_label=name, **options)
     return model.fit([study.bold(name, run) for run in runs], design_matrices=designs)
@@ -48,7 +52,9 @@ def test_it_is_a_nilearn_model(study):
     assert clone(models[0]).noise_model == "arma11"
     assert_allclose(effect(pickle.loads(pickle.dumps(models[0]))), effect(models[0]))
     group = SecondLevelModel(mask_img=study.mask()).fit(models)
-    mean = group.compute_contrast(first_level_contrast="outcome_x_pe", output_type="effect_size").get_fdata()
+    mean = group.compute_contrast(
+        first_level_contrast="outcome_x_pe", output_type="effect_size"
+    ).get_fdata()
     assert_allclose(mean, np.mean(list(map(effect, models)), axis=0), atol=1e-6)
     assert models[0].residuals_[0].get_fdata().std() == pytest.approx(0.1, rel=0.15)
     with pytest.raises(NotImplementedError):
@@ -74,8 +80,12 @@ def test_a_regions_variance_allows_for_correlated_voxels(study, rng):
     """All voxels carry one series, so averaging them gains nothing."""
     data = np.tile(nib.load(study.bold()).get_fdata()[0, 0, 0], (7, 7, 6, 1))
     design = make_design(read(study.events()), TIMES, {"outcome": ["pe"]})
-    model = ArmaFirstLevelModel(mask_img=False).fit(nib.Nifti1Image(data, Tiny.AFFINE), design_matrices=design)
-    betas = extract_betas(model, {"ball": SPHERE, "image": load_region(SPHERE, study.mask())}, "outcome_x_pe")
+    model = ArmaFirstLevelModel(mask_img=False).fit(
+        nib.Nifti1Image(data, Tiny.AFFINE), design_matrices=design
+    )
+    betas = extract_betas(
+        model, {"ball": SPHERE, "image": load_region(SPHERE, study.mask())}, "outcome_x_pe"
+    )
     maps = model.compute_contrast("outcome_x_pe", output_type="all")
     assert_allclose(betas["effect"], maps["effect_size"].get_fdata().mean(), rtol=1e-4)
     assert_allclose(betas["variance"], maps["effect_variance"].get_fdata().mean(), rtol=1e-3)
@@ -85,7 +95,9 @@ def test_a_regions_variance_allows_for_correlated_voxels(study, rng):
 def haxby_runs():
     folders = sorted((public("haxby") / "haxby2001/sub001/BOLD").iterdir())
     images = [nib.load(folder / "bold_1slice.nii.gz") for folder in folders]
-    mask = nib.Nifti1Image((images[0].get_fdata().min(axis=3) > 200).astype(np.uint8), images[0].affine)
+    mask = nib.Nifti1Image(
+        (images[0].get_fdata().min(axis=3) > 200).astype(np.uint8), images[0].affine
+    )
     return images, [read(folder / "bold_events.tsv") for folder in folders], mask
 
 
@@ -107,7 +119,8 @@ def test_real_bold_equals_nilearn(noise_model):
 def test_real_bold_prefers_houses():
     images, events, _ = haxby_runs()
     confounds = [
-        pd.DataFrame(np.loadtxt(image.get_filename().replace("1slice.nii.gz", "moest.txt"))) for image in images
+        pd.DataFrame(np.loadtxt(image.get_filename().replace("1slice.nii.gz", "moest.txt")))
+        for image in images
     ]
     model = ArmaFirstLevelModel(t_r=2.5).fit(images, events, confounds)
     assert len(model.task_columns_) == 8

@@ -24,7 +24,9 @@ def test_agrees_with_afni(name):
     )
     keep = read(folder / "censor.tsv")["keep"].to_numpy(bool) | (name == "uncensored")
     runs = [slice(213), slice(213, None)]
-    model = ArmaFirstLevelModel(mask_img=False, signal_scaling=False, noise_model="arma11_afni").fit(
+    model = ArmaFirstLevelModel(
+        mask_img=False, signal_scaling=False, noise_model="arma11_afni"
+    ).fit(
         [image.slicer[..., run] for run in runs],
         design_matrices=[design[run] for run in runs],
         sample_masks=[keep[run] for run in runs],
@@ -47,7 +49,9 @@ def censored_problem(rng, n_series, length):
     slow = lfilter([1], [1, -0.8], rng.normal(size=(2 * length, 9)), axis=0)
     own = block_diag(*(np.c_[np.ones(length), part] for part in np.split(slow[:, 3:], 2)))
     a, b = rng.uniform(0, 0.95, n_series), rng.uniform(-0.8, 0.8, n_series)
-    y = np.transpose([lfilter([1, b], [1, -a], rng.standard_t(4, 2 * length)) for a, b in zip(a, b, strict=True)])
+    y = np.transpose(
+        [lfilter([1, b], [1, -a], rng.standard_t(4, 2 * length)) for a, b in zip(a, b, strict=True)]
+    )
     kept = np.r_[volumes[0], length + volumes[1]]
     design = np.c_[slow[:, :3], own][kept]
     model = Model(Basis(design, list(map(len, volumes))), np.eye(design.shape[1]), volumes)
@@ -56,7 +60,9 @@ def censored_problem(rng, n_series, length):
 
 def correlation(volumes, a, b):
     lags = [np.abs(run[:, None] - run) for run in volumes]
-    return block_diag(*(np.where(lag, lag_one(a, b) * a ** np.maximum(lag - 1, 0), 1) for lag in lags))
+    return block_diag(
+        *(np.where(lag, lag_one(a, b) * a ** np.maximum(lag - 1, 0), 1) for lag in lags)
+    )
 
 
 def test_equals_dense_reml_and_statsmodels(rng):
@@ -68,7 +74,9 @@ def test_equals_dense_reml_and_statsmodels(rng):
         gram = design.T @ inverse @ design
         residuals = y - design @ np.linalg.solve(gram, design.T @ inverse @ y)
         squares = np.einsum("ij,ik,kj->j", residuals, inverse, residuals)
-        criteria.append(fit.dof * np.log(squares) - np.linalg.slogdet(inverse)[1] + np.linalg.slogdet(gram)[1])
+        criteria.append(
+            fit.dof * np.log(squares) - np.linalg.slogdet(inverse)[1] + np.linalg.slogdet(gram)[1]
+        )
     assert fit.labels.tolist() == np.argmin(criteria, axis=0).tolist()
     for series, label in enumerate(fit.labels):
         peer = GLS(y[:, series], design, correlation(model.volumes, *pairs[label])).fit()
@@ -78,7 +86,9 @@ def test_equals_dense_reml_and_statsmodels(rng):
 
 def test_the_shortlist_in_single_precision_finds_the_full_searchs_pair(rng):
     model, _, y = censored_problem(rng, 1500, 150)
-    y[rng.integers(len(y), size=300), np.arange(1200, 1500)] += 30  # spikes, of which the probes have none
+    y[rng.integers(len(y), size=300), np.arange(1200, 1500)] += (
+        30  # spikes, of which the probes have none
+    )
     full, single = fit_series(model, y), np.ascontiguousarray(y, np.float32)
     effects, dispersion, labels = model.regression(single[:, :160].copy()).fit(single)
     same = labels == full.labels

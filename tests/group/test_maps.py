@@ -28,21 +28,33 @@ def smooth_noise(rng, n):
 
 
 def images(data):
-    return {f"sub-{i:02}": nib.Nifti1Image(volume.astype(np.float32), AFFINE) for i, volume in enumerate(data)}
+    return {
+        f"sub-{i:02}": nib.Nifti1Image(volume.astype(np.float32), AFFINE)
+        for i, volume in enumerate(data)
+    }
 
 
 @pytest.fixture
 def people(rng):
     table = pd.DataFrame(
-        {"participant_id": [f"sub-{i:02}" for i in range(24)], "group": np.repeat(["a", "b"], [10, 14])}
+        {
+            "participant_id": [f"sub-{i:02}" for i in range(24)],
+            "group": np.repeat(["a", "b"], [10, 14]),
+        }
     )
-    return table.assign(age=rng.normal(30, 5, 24) + 8 * (table["group"] == "a"), site=np.resize(list("xyz"), 24))
+    return table.assign(
+        age=rng.normal(30, 5, 24) + 8 * (table["group"] == "a"), site=np.resize(list("xyz"), 24)
+    )
 
 
 def test_t_maps_equal_nilearns(people, rng):
     maps = images(smooth_noise(rng, 24))
-    found = compare_maps(maps, people[::-1], "group", covariates="age", equal_variance=True, n_permutations=10)
-    design = pd.get_dummies(people["group"], dtype=float).assign(age=people["age"] - people["age"].mean())
+    found = compare_maps(
+        maps, people[::-1], "group", covariates="age", equal_variance=True, n_permutations=10
+    )
+    design = pd.get_dummies(people["group"], dtype=float).assign(
+        age=people["age"] - people["age"].mean()
+    )
     for key, columns, contrast in [
         ("two_sample", design, "a - b"),
         ("one_sample", design[["age"]].assign(mean=1), "mean"),
@@ -61,9 +73,9 @@ def test_t_maps_equal_nilearns(people, rng):
 def test_every_rearrangement_equals_a_refit(people, rng, weighted, equal_variance):
     y = rng.normal(1, 1, (24, 1100)).astype(np.float32)
     variances = rng.lognormal(size=y.shape).astype(np.float32) if weighted else None
-    for hypothesis in list_hypotheses(people, ["site"], ["age"], equal_variance=equal_variance) + list_hypotheses(
-        people, correlate=["age"]
-    ):
+    for hypothesis in list_hypotheses(
+        people, ["site"], ["age"], equal_variance=equal_variance
+    ) + list_hypotheses(people, correlate=["age"]):
         rearranger, own = Rearranger(y, variances, hypothesis, 1), y[hypothesis.rows].astype(float)
         null = hypothesis.design @ linalg.null_space(hypothesis.contrast)
         weights = (
@@ -73,7 +85,9 @@ def test_every_rearrangement_equals_a_refit(people, rng, weighted, equal_varianc
         )
         (drawn,), residuals = rearranger.draw(1, rng), weighted_fit(own, weights, null)[0]
         result = evaluate(
-            residuals[np.argsort(drawn)] if rearranger.permutes else residuals * drawn[:, None], weights, hypothesis
+            residuals[np.argsort(drawn)] if rearranger.permutes else residuals * drawn[:, None],
+            weights,
+            hypothesis,
         )
         assert_allclose(
             rearranger.statistics(drawn[None])[0],
@@ -85,7 +99,9 @@ def test_every_rearrangement_equals_a_refit(people, rng, weighted, equal_varianc
 
 def test_the_threshold_agrees_with_nilearns_permutations(people, rng):
     data = smooth_noise(rng, 24)
-    found = compare_maps(images(data), people, "group", covariates="age", equal_variance=True, n_permutations=4000)
+    found = compare_maps(
+        images(data), people, "group", covariates="age", equal_variance=True, n_permutations=4000
+    )
     peer = permuted_ols(
         (people[["group"]] == "a").to_numpy(float),
         data.reshape(24, -1),
@@ -104,10 +120,19 @@ def test_clusters_equal_scipys(rng, connectivity):
     volume = (smooth_noise(rng, 1)[0] * mask).astype(np.float32)
     expected = []
     for sign in (1, -1):
-        labels, count = ndimage.label(sign * volume > 1, ndimage.generate_binary_structure(3, connectivity))
-        expected += [((labels == k).sum(), (sign * volume - 1)[labels == k].sum()) for k in range(1, count + 1)]
+        labels, count = ndimage.label(
+            sign * volume > 1, ndimage.generate_binary_structure(3, connectivity)
+        )
+        expected += [
+            ((labels == k).sum(), (sign * volume - 1)[labels == k].sum())
+            for k in range(1, count + 1)
+        ]
     neighbours = neighbour_table(mask, connectivity)
-    assert_allclose(sorted(map(tuple, label_clusters(volume[mask], 1.0, neighbours)[1])), sorted(expected), atol=1e-4)
+    assert_allclose(
+        sorted(map(tuple, label_clusters(volume[mask], 1.0, neighbours)[1])),
+        sorted(expected),
+        atol=1e-4,
+    )
     assert_allclose(
         map_extremes(volume[mask][None], 1.0, neighbours)[0],
         [np.abs(volume).max(), *np.max(expected, axis=0)],
@@ -120,16 +145,30 @@ def test_tfce_equals_its_definition(rng):
     for sign in (1, -1):
         for height in np.arange(step / 2, 5, step):
             labels = ndimage.label(sign * volume > height)[0]
-            expected += sign * (labels > 0) * np.bincount(labels.ravel())[labels] ** 0.5 * height**2 * step
-    assert_allclose(tfce(volume.ravel(), neighbour_table(np.ones(SHAPE, bool))), expected.ravel(), atol=0.1, rtol=0.01)
+            expected += (
+                sign * (labels > 0) * np.bincount(labels.ravel())[labels] ** 0.5 * height**2 * step
+            )
+    assert_allclose(
+        tfce(volume.ravel(), neighbour_table(np.ones(SHAPE, bool))),
+        expected.ravel(),
+        atol=0.1,
+        rtol=0.01,
+    )
 
 
-@pytest.mark.parametrize("inference", ["cluster_mass", "cluster_size", "voxel", "tfce", "fdr", "monte_carlo"])
+@pytest.mark.parametrize(
+    "inference", ["cluster_mass", "cluster_size", "voxel", "tfce", "fdr", "monte_carlo"]
+)
 def test_a_planted_blob_is_found_alike_on_any_number_of_cores(people, rng, inference):
     data, blob = smooth_noise(rng, 24), np.zeros(SHAPE)
     blob[3:7, 3:7, 3:7] = 1
     data[10:] += 3.5 * blob
-    options = {"inference": inference, "n_permutations": 200, "acf": (0.99, 4.24, 3), "tests": "two_sample"}
+    options = {
+        "inference": inference,
+        "n_permutations": 200,
+        "acf": (0.99, 4.24, 3),
+        "tests": "two_sample",
+    }
     options["small_volumes"] = {"blob": nib.Nifti1Image(blob, AFFINE)}
     one, two = (compare_maps(images(data), people, "group", n_jobs=n, **options) for n in (1, 2))
     pd.testing.assert_frame_equal(one.clusters, two.clusters)
@@ -156,7 +195,9 @@ def test_acf_agrees_with_afni(key, radius):
         json.loads((CLUSTSIM / "fwhmx.json").read_text())[key],
         nib.load(CLUSTSIM / "noise_mask.nii.gz").get_fdata() > 0,
     )
-    found = estimate_acf(nib.load(CLUSTSIM / "noise.nii.gz").get_fdata()[mask].T, mask, (3, 3, 3), radius)
+    found = estimate_acf(
+        nib.load(CLUSTSIM / "noise.nii.gz").get_fdata()[mask].T, mask, (3, 3, 3), radius
+    )
     assert_allclose(found[:2], [afni["a"], afni["b"]], atol=0.02)
     assert found.c == pytest.approx(afni["c"], abs=0.05)
 
@@ -179,9 +220,13 @@ def test_simulated_thresholds_agree_with_afni():
     )
 
     def sizes(fields):
-        return np.transpose([map_extremes(fields, stats.norm.isf(p / 2), neighbours)[:, 1] for p in rows["p"]])
+        return np.transpose(
+            [map_extremes(fields, stats.norm.isf(p / 2), neighbours)[:, 1] for p in rows["p"]]
+        )
 
-    found = np.array(list(map(size_threshold, simulate_fields(sizes, ACF(0.7, 3, 8), mask, (3, 3, 3), 2000).T)))
+    found = np.array(
+        list(map(size_threshold, simulate_fields(sizes, ACF(0.7, 3, 8), mask, (3, 3, 3), 2000).T))
+    )
     assert_array_equal(np.abs(found - rows["threshold"]) < 3 * 6**0.5 * rows["mc_sd"], True)
 
 

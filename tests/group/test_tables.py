@@ -40,12 +40,17 @@ def knapp_hartung(*groups):
         return sum(-np.log(w).sum() + np.log(w.sum()) + squares for w, _, squares in fits(between))
 
     between = minimize_scalar(deviance, bounds=(0, 20), options={"xatol": 1e-10}).x
-    return [(mean, squares / (len(w) - 1) / w.sum(), len(w) - 1) for w, mean, squares in fits(between)]
+    return [
+        (mean, squares / (len(w) - 1) / w.sum(), len(w) - 1) for w, mean, squares in fits(between)
+    ]
 
 
 @pytest.mark.parametrize("equal_variance", [False, True])
 def test_plain_tests_equal_scipy_and_statsmodels(table, equal_variance):
-    found, (a, b, c) = compare(table, equal_variance=equal_variance), (x for _, x in table.groupby("group")["effect"])
+    found, (a, b, c) = (
+        compare(table, equal_variance=equal_variance),
+        (x for _, x in table.groupby("group")["effect"]),
+    )
     for key, peer in {
         ("one_sample_plain", "all"): stats.ttest_1samp(table["effect"], 0),
         ("two_sample_plain", "a - b"): stats.ttest_ind(a, b, equal_var=equal_variance),
@@ -54,7 +59,8 @@ def test_plain_tests_equal_scipy_and_statsmodels(table, equal_variance):
         assert_allclose(row, [peer.statistic, peer.pvalue, peer.df, *peer.confidence_interval()])
     peer = anova_oneway([a, b, c], use_var="equal" if equal_variance else "unequal")
     assert_allclose(
-        found.loc[("anova_plain", "a, b, c"), ["statistic", "p"]].astype(float), [peer.statistic, peer.pvalue]
+        found.loc[("anova_plain", "a, b, c"), ["statistic", "p"]].astype(float),
+        [peer.statistic, peer.pvalue],
     )
     assert found.loc[("one_sample_plain", "a"), "effect_size"] == pytest.approx(a.mean() / a.std())
 
@@ -69,28 +75,37 @@ def test_weighted_tests_are_reml_with_knapp_hartung(table):
     (m1, v1, d1), (m2, v2, d2) = knapp_hartung(*(table[table["group"] == name] for name in "ab"))
     expected = [m1 - m2, (m1 - m2) / (v1 + v2) ** 0.5, (v1 + v2) ** 2 / (v1**2 / d1 + v2**2 / d2)]
     assert_allclose(
-        found.loc[("two_sample", "a - b"), ["estimate", "statistic", "df"]].astype(float), expected, rtol=1e-5
+        found.loc[("two_sample", "a - b"), ["estimate", "statistic", "df"]].astype(float),
+        expected,
+        rtol=1e-5,
     )
 
 
 def test_covariates_equal_the_regression(table):
     peer = ols("effect ~ group + age", table[table["group"] != "c"]).fit()
     row = compare(table, covariates=["age"], equal_variance=True).loc["two_sample_plain", "a - b"]
-    assert_allclose([row["statistic"], row["p"]], [-peer.tvalues["group[T.b]"], peer.pvalues["group[T.b]"]])
+    assert_allclose(
+        [row["statistic"], row["p"]], [-peer.tvalues["group[T.b]"], peer.pvalues["group[T.b]"]]
+    )
 
 
 def test_people_are_joined_by_id(table):
     effects, people = table.drop(columns="group"), table[["participant_id", "group"]]
-    pd.testing.assert_frame_equal(compare_groups(effects, people[::-1], "group"), compare_groups(table, by="group"))
+    pd.testing.assert_frame_equal(
+        compare_groups(effects, people[::-1], "group"), compare_groups(table, by="group")
+    )
     with pytest.raises(InputError, match="no row for sub-00"):
         compare_groups(effects, people[1:], "group")
 
 
 def test_correction_counts_regions_and_pairs(table):
-    regions = pd.concat([table.assign(roi=name, in_family=name != "seed") for name in ("x", "y", "seed")])
+    regions = pd.concat(
+        [table.assign(roi=name, in_family=name != "seed") for name in ("x", "y", "seed")]
+    )
     found = compare_groups(regions, by="group")
     assert found.loc[found["roi"] == "seed", "p_corrected"].isna().all()
     found = found[found["roi"] != "seed"]
     assert_allclose(
-        found["p_corrected"], (found["p"] * np.where(found["test"].str.startswith("two"), 6, 2)).clip(upper=1)
+        found["p_corrected"],
+        (found["p"] * np.where(found["test"].str.startswith("two"), 6, 2)).clip(upper=1),
     )

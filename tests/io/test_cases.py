@@ -74,7 +74,9 @@ def test_values_from_elsewhere_are_joined_by_key(tiny):
     change_cell(tiny.events(), 1, key=np.nan)
     tiny.run("behavior")
     trials = read(tiny.out / "behavior/trials.tsv")
-    values = trials.loc[~trials["missed"], ["participant_id", "run", "trial", "pe"]].rename(columns={"pe": "theirs"})
+    values = trials.loc[~trials["missed"], ["participant_id", "run", "trial", "pe"]].rename(
+        columns={"pe": "theirs"}
+    )
     write(values[::-1], path := tiny.config.with_name("values.tsv"))
     tiny.set("[learning]", 'values = "values.tsv"')
     tiny.run("behavior")
@@ -131,7 +133,10 @@ def test_unsteady_and_moving_volumes_are_censored_on_the_true_clock(tiny):
     data = nib.load(tiny.bold()).get_fdata()
     data[..., [0, 1, 30]] *= 1.5
     tiny.save(data, tiny.bold())
-    edit(tiny.confounds(), lambda x: x.assign(**{f"non_steady_state_outlier0{i}": (x.index == i) * 1 for i in (0, 1)}))
+    edit(
+        tiny.confounds(),
+        lambda x: x.assign(**{f"non_steady_state_outlier0{i}": (x.index == i) * 1 for i in (0, 1)}),
+    )
     change_cell(tiny.confounds(), 30, framewise_displacement=5)
     assert planted(tiny)
     assert_allclose(read(tiny.output("*main_design.tsv")), whole.drop([0, 1, 30]), atol=1e-9)
@@ -143,13 +148,20 @@ def test_too_much_motion_is_an_exclusion_and_no_failure(tiny):
     edit(tiny.events("sub-02", 2), lambda events: events[:0])
     write(pd.DataFrame({"participant_id": [*tiny.names, "sub-09"]}), tiny.root / "participants.tsv")
     assert main(tiny.arguments()) == 0
-    assert read(tiny.out / "group/exclusions.tsv")["stage"].tolist() == ["motion", "behavior", "data"]
+    assert read(tiny.out / "group/exclusions.tsv")["stage"].tolist() == [
+        "motion",
+        "behavior",
+        "data",
+    ]
     assert read(tiny.out / "group/roi_tests.tsv")["note"].str.contains("too few participants").all()
 
 
 def test_cosines_and_high_pass_are_one_drift_basis(tiny):
     for run in (1, 2):
-        edit(tiny.confounds(run=run), lambda x: x.assign(cosine00=np.cos(np.pi * (x.index + 0.5) / len(x))))
+        edit(
+            tiny.confounds(run=run),
+            lambda x: x.assign(cosine00=np.cos(np.pi * (x.index + 0.5) / len(x))),
+        )
     tiny.set("[first_level]", 'confounds = ["motion", "high_pass", "cosine*"]')
     tiny.betas()
     assert not read(tiny.output("*main_design.tsv")).filter(like="cosine").size
@@ -162,7 +174,9 @@ def test_confounds_of_another_length(tiny):
 
 def test_extra_entities_are_matched_and_real_ambiguity_is_listed(tiny):
     for path in list(tiny.bold().parent.iterdir()):
-        path.rename(path.with_name(path.name.replace("_run", "_dir-AP_run").replace("Asym_", "Asym_res-2_")))
+        path.rename(
+            path.with_name(path.name.replace("_run", "_dir-AP_run").replace("Asym_", "Asym_res-2_"))
+        )
     assert planted(tiny)
     for path in list(tiny.bold().parent.glob("*res-2*")):
         shutil.copy(path, path.with_name(path.name.replace("res-2", "res-3")))
@@ -182,9 +196,14 @@ def test_masks_are_intersected_and_coverage_says_so(tiny):
     mask = np.ones((14, 14, 12))
     mask[8:, 8:] = 0
     tiny.save(mask, tiny.mask(run=2), nib.affines.from_matvec(np.eye(3) * 1.5, (-9.7, -9.7, -9.7)))
-    tiny.set("[rois]", "edge = { center = [-9, 0, 0], radius = 4 }\nfar = { center = [60, 0, 0], radius = 4 }")
+    tiny.set(
+        "[rois]",
+        "edge = { center = [-9, 0, 0], radius = 4 }\nfar = { center = [60, 0, 0], radius = 4 }",
+    )
     betas = tiny.betas().loc["outcome_x_pe"]
-    assert betas.loc["edge", "coverage"] == pytest.approx(1 - 2.5**2 * (12 - 2.5) / 256, abs=0.02)  # less a cap
+    assert betas.loc["edge", "coverage"] == pytest.approx(
+        1 - 2.5**2 * (12 - 2.5) / 256, abs=0.02
+    )  # less a cap
     assert betas["effect"].notna().to_dict() == {"edge": True, "far": False, "a": True, "b": False}
     assert not nib.load(tiny.output("*Xpe_stat-effect*")).get_fdata()[4:, 4:].any()
 
@@ -198,7 +217,11 @@ def test_a_target_that_overlaps_its_seed_is_kept_out_of_the_family(tiny):
     tiny.set("[rois]", "near = { center = [-3, 0, 0], radius = 3 }")
     tiny.set("[ppi.p]", 'seed = "a"\nevent = "outcome"\nby = "won"')
     tiny.run("all")
-    tests = read(tiny.out / "group/roi_tests.tsv").query("analysis == 'p' and test == 'one_sample'").set_index("roi")
+    tests = (
+        read(tiny.out / "group/roi_tests.tsv")
+        .query("analysis == 'p' and test == 'one_sample'")
+        .set_index("roi")
+    )
     assert "overlaps" in tests.loc["near", "note"]
     assert tests["p_corrected"].dropna().to_dict() == {"b": tests.loc["b", "p"]}
 
@@ -209,7 +232,10 @@ def test_a_link_without_content_and_an_impossible_header(tiny):
     tiny.bold().symlink_to("../../.git/annex/objects/absent")
     assert refused(tiny, tiny.bold(), "datalad get")
     tiny.bold().unlink()
-    for shape, part in [((30000, 30000, 30000, 80), "limits are"), ((300, 300, 300, 80), "cut short")]:
+    for shape, part in [
+        ((30000, 30000, 30000, 80), "limits are"),
+        ((300, 300, 300, 80), "cut short"),
+    ]:
         image.header.set_data_shape(shape)
         tiny.bold().write_bytes(gzip.compress(image.header.binaryblock + bytes(900)))
         assert refused(tiny, tiny.bold(), part)
@@ -218,11 +244,16 @@ def test_a_link_without_content_and_an_impossible_header(tiny):
 def test_orientation_storage_and_nans_outside_the_brain_change_nothing(tiny):
     tiny.replace("smoothing_fwhm = 0", "smoothing_fwhm = 5")
     images = [nib.load(tiny.bold(run=run)) for run in (1, 2)]
-    volumes = [np.pad(np.round(image.get_fdata() * 10)[1:], [(1, 0), (0, 0), (0, 0), (0, 0)]) for image in images]
+    volumes = [
+        np.pad(np.round(image.get_fdata() * 10)[1:], [(1, 0), (0, 0), (0, 0), (0, 0)])
+        for image in images
+    ]
     for run, data in enumerate(volumes, 1):
         tiny.save(data, tiny.bold(run=run))
     clean = tiny.betas()
-    turned = nib.Nifti1Image(volumes[0].astype(np.int16), Tiny.AFFINE).as_reoriented([[1, -1], [2, 1], [0, -1]])
+    turned = nib.Nifti1Image(volumes[0].astype(np.int16), Tiny.AFFINE).as_reoriented(
+        [[1, -1], [2, 1], [0, -1]]
+    )
     tiny.bold().unlink()
     turned.to_filename(tiny.bold().with_suffix(""))
     tiny.save(np.where(volumes[1] == 0, np.nan, volumes[1]), tiny.bold(run=2))
@@ -232,7 +263,11 @@ def test_orientation_storage_and_nans_outside_the_brain_change_nothing(tiny):
 def test_sessions_apart_are_paired_and_tasks_keep_their_order(tiny):
     for path in list(tiny.root.rglob("sub-*_task-*")):
         session = "pre" if "1" in path.name.partition("_run-")[2][:2] else "post"
-        target = path.parents[1] / f"ses-{session}/func" / path.name.replace("_task", f"_ses-{session}_task")
+        target = (
+            path.parents[1]
+            / f"ses-{session}/func"
+            / path.name.replace("_task", f"_ses-{session}_task")
+        )
         target.parent.mkdir(parents=True, exist_ok=True)
         path.rename(target)
     tiny.set("[learning]", MODEL)
@@ -240,18 +275,28 @@ def test_sessions_apart_are_paired_and_tasks_keep_their_order(tiny):
     tiny.set("[data]", 'sessions = ["pre", "post"]')
     tiny.replace("n_permutations = 0", 'within = "session"\nn_permutations = 20')
     tiny.run("all")
-    assert read(tiny.out / "behavior/trials.tsv")["session"].iloc[[0, 31]].tolist() == ["pre", "post"]
-    betas = read(tiny.out / "group/roi_betas.tsv").query("contrast == 'outcome_x_pe' and roi == 'a'")
+    assert read(tiny.out / "behavior/trials.tsv")["session"].iloc[[0, 31]].tolist() == [
+        "pre",
+        "post",
+    ]
+    betas = read(tiny.out / "group/roi_betas.tsv").query(
+        "contrast == 'outcome_x_pe' and roi == 'a'"
+    )
     paired = read(tiny.out / "group/roi_tests.tsv").query(
         "contrast == 'outcome_x_pe' and roi == 'a' and test == 'paired_plain'"
     )
-    assert paired["estimate"].item() == pytest.approx(-betas.groupby("session")["effect"].mean().diff().iloc[-1])
+    assert paired["estimate"].item() == pytest.approx(
+        -betas.groupby("session")["effect"].mean().diff().iloc[-1]
+    )
     assert list(tiny.out.glob("group/maps/*ses-postVspre*test-paired*"))
 
 
 def test_tasks_in_the_order_listed_and_logs_under_beh(tiny):
     for name in tiny.names:
-        write(read(tiny.events(name)).drop(columns="onset"), tiny.root / name / "beh" / f"{name}_task-before_beh.tsv")
+        write(
+            read(tiny.events(name)).drop(columns="onset"),
+            tiny.root / name / "beh" / f"{name}_task-before_beh.tsv",
+        )
     tiny.config.write_text(
         f'[data]\ntask = ["t", "before"]\n[trials]\nchoice = "key"\nreward = "won"\n[learning]\n{MODEL}\nreset = "run"'
     )

@@ -28,7 +28,9 @@ SAVED = {
     "Windows": lambda text: "\ufeff" + text.replace("\n", "\r\n"),
     "blank rows": lambda text: "\n" + text.replace("\n", "\n\t\t\n", 3) + "\n\n",
     "stray spaces": lambda text: text.replace("\t", " \t ").replace("\n", " \n"),
-    "quoted": lambda text: "".join('"' + line.replace("\t", '"\t"') + '"\n' for line in text.splitlines()),
+    "quoted": lambda text: "".join(
+        '"' + line.replace("\t", '"\t"') + '"\n' for line in text.splitlines()
+    ),
     "upper case": str.upper,
     "bare ids": lambda text: text.replace("sub-0", ""),
 }
@@ -44,12 +46,17 @@ def test_tables_as_people_save_them(tiny):
     tiny.set("[group]", 'correlate = "age"')
     tiny.set("[events.outcome]", 'where = { trial_type = "outcome" }')
     tiny.replace('["pe"]', '["pe", "delta"]')
-    texts = {path: path.read_text() for path in (tiny.events(), tiny.confounds(), tiny.root / "participants.tsv")}
+    texts = {
+        path: path.read_text()
+        for path in (tiny.events(), tiny.confounds(), tiny.root / "participants.tsv")
+    }
     clean = read(tiny.run("all") / "group/roi_tests.tsv")
     for name, save in SAVED.items():
         for path, text in texts.items():
             path.write_text(save(text), "utf-8", newline="")
-        pd.testing.assert_frame_equal(read(tiny.run("all") / "group/roi_tests.tsv"), clean, obj=name)
+        pd.testing.assert_frame_equal(
+            read(tiny.run("all") / "group/roi_tests.tsv"), clean, obj=name
+        )
 
 
 @pytest.mark.parametrize(
@@ -87,7 +94,10 @@ def test_each_programs_motion_file_gives_the_same_motion(tmp_path, rng):
         np.savetxt(tmp_path / name, values)
         found = read_confounds(tmp_path / name, ["motion"], None, True)
         assert_allclose(found.table[MOTION], motion)
-        assert_allclose(found.displacement[1:], np.abs(np.diff(motion * ([1] * 3 + [50] * 3), axis=0)).sum(axis=1))
+        assert_allclose(
+            found.displacement[1:],
+            np.abs(np.diff(motion * ([1] * 3 + [50] * 3), axis=0)).sum(axis=1),
+        )
     with pytest.raises(InputError, match="motion_format"):
         read_confounds((tmp_path / "a.par").rename(tmp_path / "a.txt"), ["motion"], None, True)
 
@@ -120,7 +130,10 @@ def test_afni_images_and_tables_of_series_give_the_bids_result(tiny):
     expected, rows = tiny.betas(), []
     series = np.split(read(tiny.output("*regions_timeseries.tsv")).to_numpy(), 2)
     for run in (1, 2):
-        write(pd.DataFrame(100 + series[run - 1], columns=["a", "b"]), table := tiny.root / f"series{run}.tsv")
+        write(
+            pd.DataFrame(100 + series[run - 1], columns=["a", "b"]),
+            table := tiny.root / f"series{run}.tsv",
+        )
         np.savetxt(motion := tiny.root / f"rp_{run}.txt", read(tiny.confounds(run=run))[MOTION])
         bold = write_brik(nib.load(tiny.bold(run=run)).get_fdata(), tiny.root / f"run{run}+tlrc")
         rows.append(
@@ -140,14 +153,19 @@ def test_afni_images_and_tables_of_series_give_the_bids_result(tiny):
         pd.DataFrame(rows).drop(columns=["bold", "mask"]).assign(t_r=2),
     ):
         write(table, tiny.config.with_name("runs.tsv"))
-        assert_allclose(tiny.betas()[["effect", "variance"]], expected[["effect", "variance"]], rtol=1e-4)
+        assert_allclose(
+            tiny.betas()[["effect", "variance"]], expected[["effect", "variance"]], rtol=1e-4
+        )
 
 
 def test_real_confounds_of_every_fmriprep_version():
     paths = list(public("fmriprep").rglob("*confounds*.tsv"))
     assert len(paths) == 14
     for path in paths:
-        found, raw = read_confounds(path, ["motion", "compcor", "global_signal"], None, True), read(path)
+        found, raw = (
+            read_confounds(path, ["motion", "compcor", "global_signal"], None, True),
+            read(path),
+        )
         assert found.table.shape == (len(raw), 13)
         assert_allclose(found.displacement[1:], raw.filter(regex="(?i)framewise").iloc[1:, 0])
 
@@ -163,11 +181,16 @@ def test_real_confounds_of_every_fmriprep_version():
 )
 def test_real_fmriprep_layouts(tmp_path, name, derivatives, task, space):
     source = public("fmriprep") / name
-    for line in [*(source / "FILE_LISTING.txt").read_text().split(), *(x.name for x in source.glob("*.json"))]:
+    for line in [
+        *(source / "FILE_LISTING.txt").read_text().split(),
+        *(x.name for x in source.glob("*.json")),
+    ]:
         (tmp_path / line).parent.mkdir(parents=True, exist_ok=True)
         stand_in = '{"RepetitionTime": 2}' if line.endswith(".json") else ""
         (tmp_path / line).write_text(
-            (source / line).read_text() if line.endswith(".json") and (source / line).exists() else stand_in
+            (source / line).read_text()
+            if line.endswith(".json") and (source / line).exists()
+            else stand_in
         )
     if derivatives == ".":  # these come without their raw data
         (tmp_path / f"task-{task}_events.tsv").touch()
@@ -186,7 +209,8 @@ def test_real_fmriprep_layouts(tmp_path, name, derivatives, task, space):
             continue
         assert run.problem is None
         assert all(
-            f"run-{run.run}_" in path.name.replace("run-0", "run-") for path in (run.bold, run.mask, run.confounds)
+            f"run-{run.run}_" in path.name.replace("run-0", "run-")
+            for path in (run.bold, run.mask, run.confounds)
         )
         assert 0.5 < run.t_r < 3
 
@@ -204,9 +228,14 @@ def test_sidecars_are_inherited_as_pybids_inherits_them(tiny):
             tiny.events(name, run).with_name(f"{name}_task-t_run-0{run}_bold.nii.gz").touch()
     ours = Layout(tiny.root, tiny.root / "derivatives/fmriprep", Data(task="t"))
     theirs = [
-        file.get_metadata()["RepetitionTime"] for file in BIDSLayout(tiny.root, validate=False).get(extension=".nii.gz")
+        file.get_metadata()["RepetitionTime"]
+        for file in BIDSLayout(tiny.root, validate=False).get(extension=".nii.gz")
     ]
-    assert [run.t_r for name in tiny.names for run in ours.find_runs(name, True)] == theirs == [2.5, 1.5, 3, 3, 3, 3]
+    assert (
+        [run.t_r for name in tiny.names for run in ours.find_runs(name, True)]
+        == theirs
+        == [2.5, 1.5, 3, 3, 3, 3]
+    )
 
 
 def test_init_writes_a_file_that_runs_and_check_lists_every_problem(tiny, capsys):
@@ -214,7 +243,9 @@ def test_init_writes_a_file_that_runs_and_check_lists_every_problem(tiny, capsys
     config = tiny.config.with_name("new.toml")
     assert main(["init", str(tiny.root), "--output", str(config)]) == 0
     assert '# choice = "key"' in config.read_text()
-    assert tomllib.loads(config.read_text())["events"] == {"outcome": {"where": {"trial_type": "outcome"}}}
+    assert tomllib.loads(config.read_text())["events"] == {
+        "outcome": {"where": {"trial_type": "outcome"}}
+    }
     assert main(["init", str(tiny.root), "--output", str(config)]) == 2
     assert main(["check", str(tiny.root), "--config", str(config)]) == 0
     assert "GLM task: outcome" in capsys.readouterr().out
@@ -259,14 +290,26 @@ def test_recipes_for_fsl_afni_and_bids(tiny, tmp_path):
     for name in ("to_bids", "to_fsl", "to_afni"):
         RECIPES[name](events, tmp_path)
     bids = read(tmp_path / "run-2_events.tsv")
-    theirs = make_first_level_design_matrix(2.0 * np.arange(80), bids, hrf_model="spm")["outcome_x_pe"].to_numpy()
+    theirs = make_first_level_design_matrix(2.0 * np.arange(80), bids, hrf_model="spm")[
+        "outcome_x_pe"
+    ].to_numpy()
     ours = read(tiny.output("*main_design.tsv"))["outcome_x_pe"].to_numpy()[80:]
     assert_allclose(theirs / theirs.std(), ours / ours.std(), atol=1e-8)
     expected = bids.query("trial_type == 'outcome_x_pe'")
     assert_allclose(
-        np.loadtxt(tmp_path / "run-2_outcome_x_pe.txt"), expected[["onset", "duration", "modulation"]], atol=1e-5
+        np.loadtxt(tmp_path / "run-2_outcome_x_pe.txt"),
+        expected[["onset", "duration", "modulation"]],
+        atol=1e-5,
     )
-    married = (tmp_path / "outcome_x_pe.1D").read_text().splitlines()[1].replace("*", " ").replace(":", " ")
+    married = (
+        (tmp_path / "outcome_x_pe.1D")
+        .read_text()
+        .splitlines()[1]
+        .replace("*", " ")
+        .replace(":", " ")
+    )
     assert_allclose(
-        np.array(married.split(), float).reshape(-1, 3), expected[["onset", "modulation", "duration"]], atol=1e-5
+        np.array(married.split(), float).reshape(-1, 3),
+        expected[["onset", "modulation", "duration"]],
+        atol=1e-5,
     )

@@ -26,9 +26,14 @@ def study(tmp_path_factory):
 
 def t_map(study, runs=(1, 2, 3), modulators=("pe", "won"), factor=1.0):
     designs = make_design(
-        [read(study.events(run=run)) for run in runs], [2.0 * np.arange(80)] * 3, {"outcome": modulators}
+        [read(study.events(run=run)) for run in runs],
+        [2.0 * np.arange(80)] * 3,
+        {"outcome": modulators},
     )
-    images = [nib.Nifti1Image(factor * nib.load(study.bold(run=run)).get_fdata(), Tiny.AFFINE) for run in runs]
+    images = [
+        nib.Nifti1Image(factor * nib.load(study.bold(run=run)).get_fdata(), Tiny.AFFINE)
+        for run in runs
+    ]
     model = ArmaFirstLevelModel(mask_img=False).fit(images, design_matrices=designs)
     return model.compute_contrast("outcome_x_pe", output_type="stat").get_fdata()
 
@@ -54,7 +59,11 @@ def test_order_of_participants_and_labels_of_options(order, labels):
     changed["choice"] = changed["choice"].map(dict(zip("ABC", labels, strict=True)))
     expected, found = fit_behavior(DECKS), fit_behavior(changed)
     pd.testing.assert_frame_equal(found.parameters, expected.parameters, rtol=1e-4)
-    assert_allclose(found.trials.sort_index()[["delta", "alpha"]], expected.trials[["delta", "alpha"]], atol=2e-3)
+    assert_allclose(
+        found.trials.sort_index()[["delta", "alpha"]],
+        expected.trials[["delta", "alpha"]],
+        atol=2e-3,
+    )
 
 
 @seeded
@@ -69,5 +78,9 @@ def test_order_and_units_in_group_tests(order, unit):
             "variance": rng.random(12),
         }
     )
-    changed = table.iloc[order].assign(effect=table["effect"] * unit, variance=table["variance"] * unit**2)
-    assert_allclose(compare_groups(changed, by="group")["p"], compare_groups(table, by="group")["p"], rtol=1e-6)
+    changed = table.iloc[order].assign(
+        effect=table["effect"] * unit, variance=table["variance"] * unit**2
+    )
+    assert_allclose(
+        compare_groups(changed, by="group")["p"], compare_groups(table, by="group")["p"], rtol=1e-6
+    )

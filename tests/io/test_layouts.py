@@ -34,12 +34,20 @@ def two_rows(tiny):
     def add_cues(events):
         events = events.assign(trial=events.index + 1)
         return pd.concat(
-            [events, events[["onset", "trial"]].assign(trial_type="cue", duration=0.5, onset=events["onset"] - 1)]
+            [
+                events,
+                events[["onset", "trial"]].assign(
+                    trial_type="cue", duration=0.5, onset=events["onset"] - 1
+                ),
+            ]
         )
 
     everywhere(tiny, add_cues)
     tiny.set("[trials]", 'where = { trial_type = "outcome" }\nid = "trial"')
-    tiny.set("[events.outcome]", 'where = { trial_type = "outcome" }\n[events.cue]\nwhere = { trial_type = "cue" }')
+    tiny.set(
+        "[events.outcome]",
+        'where = { trial_type = "outcome" }\n[events.cue]\nwhere = { trial_type = "cue" }',
+    )
     return tiny
 
 
@@ -53,14 +61,22 @@ def test_a_trial_without_its_outcome_row_is_missed(two_rows):
 def test_times_are_never_borrowed(two_rows):
     trials = checked(two_rows)[0]
     values = pd.concat(
-        [trials[["participant_id", "run", "trial"]].assign(participant_id=name) for name in two_rows.names]
+        [
+            trials[["participant_id", "run", "trial"]].assign(participant_id=name)
+            for name in two_rows.names
+        ]
     )
     write(values.assign(onset=7, missed=True, x=1), two_rows.config.with_name("values.tsv"))
     two_rows.set("[learning]", 'values = "values.tsv"')
-    assert checked(two_rows)[1].query("event == 'cue'")["onset"].tolist() == (trials["onset"] - 1).tolist()
+    assert (
+        checked(two_rows)[1].query("event == 'cue'")["onset"].tolist()
+        == (trials["onset"] - 1).tolist()
+    )
     edit(
         two_rows.events(),
-        lambda events: events.assign(duration=events["duration"].where(events["trial_type"] != "cue")),
+        lambda events: events.assign(
+            duration=events["duration"].where(events["trial_type"] != "cue")
+        ),
     )
     with pytest.raises(InputError, match="no duration"):
         checked(two_rows)
@@ -94,23 +110,47 @@ def test_what_is_ambiguous_is_refused(tiny, section, line, message):
 
 def test_the_order_of_one_table(tiny):
     table = pd.DataFrame(
-        {"participant_id": 1, "session": ["post"] * 4 + ["pre"] * 4, "task": ["gain", "loss"] * 4, "n": range(8)}
+        {
+            "participant_id": 1,
+            "session": ["post"] * 4 + ["pre"] * 4,
+            "task": ["gain", "loss"] * 4,
+            "n": range(8),
+        }
     )
     write(table.assign(key=[0, 1] * 4), tiny.root / "all.tsv")
-    tiny.config.write_text('[data]\ntable = "bids/all.tsv"\nsessions = ["pre", "post"]\n[trials]\nchoice = "key"')
-    assert read_inputs(load_study(tiny.config), tiny.root, None).trials["n"].tolist() == [4, 5, 6, 7, 0, 1, 2, 3]
+    tiny.config.write_text(
+        '[data]\ntable = "bids/all.tsv"\nsessions = ["pre", "post"]\n[trials]\nchoice = "key"'
+    )
+    assert read_inputs(load_study(tiny.config), tiny.root, None).trials["n"].tolist() == [
+        4,
+        5,
+        6,
+        7,
+        0,
+        1,
+        2,
+        3,
+    ]
 
 
-@pytest.mark.parametrize(("slip", "message"), [("outcome.", "nearly outcome"), ("otucome", "selects none")])
+@pytest.mark.parametrize(
+    ("slip", "message"), [("outcome.", "nearly outcome"), ("otucome", "selects none")]
+)
 def test_a_mistyped_row_does_not_drop_its_trial(two_rows, slip, message):
-    edit(two_rows.events(), lambda events: events.assign(trial_type=events["trial_type"].mask(events.index == 2, slip)))
+    edit(
+        two_rows.events(),
+        lambda events: events.assign(trial_type=events["trial_type"].mask(events.index == 2, slip)),
+    )
     with pytest.raises(InputError, match=f"line 4: .*{message}"):
         checked(two_rows)
 
 
 @pytest.mark.parametrize(
     ("change", "message"),
-    [(lambda x: x[:0], "a header but no events"), (lambda x: x.assign(trial_type="other"), "no row is one of")],
+    [
+        (lambda x: x[:0], "a header but no events"),
+        (lambda x: x.assign(trial_type="other"), "no row is one of"),
+    ],
 )
 def test_a_run_without_events_is_not_taken_for_rest(two_rows, change, message):
     edit(two_rows.events(), change)
@@ -120,11 +160,18 @@ def test_a_run_without_events_is_not_taken_for_rest(two_rows, change, message):
 
 def test_a_group_is_not_split_by_how_it_was_typed(tiny):
     table = pd.DataFrame({"participant_id": np.repeat([1, 2, 3], 2), "key": [0, 1] * 3})
-    tiny.config.write_text('[data]\ntable = "bids/all.tsv"\n[trials]\nchoice = "key"\n[group]\nby = "group"')
+    tiny.config.write_text(
+        '[data]\ntable = "bids/all.tsv"\n[trials]\nchoice = "key"\n[group]\nby = "group"'
+    )
     (tiny.root / "participants.tsv").unlink()
-    write(table.assign(group=np.repeat(["t\u00e9moin", "te\u0301moin", "pat."], 2)), tiny.root / "all.tsv")
+    write(
+        table.assign(group=np.repeat(["t\u00e9moin", "te\u0301moin", "pat."], 2)),
+        tiny.root / "all.tsv",
+    )
     assert participants(tiny)["group"].nunique() == 2
-    write(table.assign(group=np.repeat(["control", "control.", "patient"], 2)), tiny.root / "all.tsv")
+    write(
+        table.assign(group=np.repeat(["control", "control.", "patient"], 2)), tiny.root / "all.tsv"
+    )
     with pytest.raises(InputError, match="line 4: group is 'control.', which is nearly control"):
         read_inputs(load_study(tiny.config), tiny.root, None)
 
@@ -140,10 +187,14 @@ def test_one_stray_age_does_not_turn_ages_into_categories(tiny):
 
 
 def test_slips_in_one_table(tiny):
-    table = pd.DataFrame({"participant_id": np.repeat([1, 2], 4), "run": [1, 1, 2, 2] * 2, "key": [0, 1] * 4})
+    table = pd.DataFrame(
+        {"participant_id": np.repeat([1, 2], 4), "run": [1, 1, 2, 2] * 2, "key": [0, 1] * 4}
+    )
     table["group"] = ["a", "A", "a", "a", *"bbbb"]
     write(table, tiny.root / "all.tsv")
-    tiny.config.write_text('[data]\ntable = "bids/all.tsv"\n[trials]\nchoice = "key"\n[group]\nby = "group"')
+    tiny.config.write_text(
+        '[data]\ntable = "bids/all.tsv"\n[trials]\nchoice = "key"\n[group]\nby = "group"'
+    )
     (tiny.root / "participants.tsv").unlink()
     assert participants(tiny)["group"].tolist() == ["a", "b"]
     write(table.assign(run=table["run"].mask(table.index == 1)), tiny.root / "all.tsv")

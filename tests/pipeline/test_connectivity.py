@@ -77,7 +77,9 @@ def test_each_kind_of_ppi_finds_the_planted_coupling(out):
     assert tests.loc[("both_control", "ppi", "vs"), "p"] > 0.01
     mean = tests.loc[("dmpfc", "ppi", "vs"), "estimate"]
     assert tests.loc[("both_dmpfc", "ppi", "vs"), "estimate"] == pytest.approx(mean, rel=0.05)
-    assert tests.loc[("general", "difference", "vs"), "estimate"] == pytest.approx(2 * mean, rel=0.15)
+    assert tests.loc[("general", "difference", "vs"), "estimate"] == pytest.approx(
+        2 * mean, rel=0.15
+    )
     assert tests.xs("continuous").index.tolist() == [("ppi", "vs"), ("ppi", "control")]
 
 
@@ -103,7 +105,9 @@ def test_single_trials_carry_the_effect_and_their_correlation_does_not(out):
 def test_the_papers_analysis(bids):
     config = bids.parent / "paper.toml"
     config.write_text(
-        (ROOT / "examples/hernaus2018.toml").read_text().replace("n_permutations = 10000", "n_permutations = 200")
+        (ROOT / "examples/hernaus2018.toml")
+        .read_text()
+        .replace("n_permutations = 10000", "n_permutations = 200")
     )
     out = run_study(bids, bids.parent / "paper", config=config, quiet=True)
     clusters = read(out / "group/clusters.tsv").query(
@@ -112,7 +116,11 @@ def test_the_papers_analysis(bids):
     assert clusters["p_corrected"].iloc[0] < 0.01
     assert np.linalg.norm(clusters[["x", "y", "z"]].iloc[0] - [0, 8, -10]) < 32
     assert "control, patient high, patient low" in set(read(out / "group/roi_tests.tsv")["groups"])
-    sidecar = next(out.glob("group/maps/*desc-delta_contrast-outcomeXdelta_test-onesample_groups-all_statmap.json"))
+    sidecar = next(
+        out.glob(
+            "group/maps/*desc-delta_contrast-outcomeXdelta_test-onesample_groups-all_statmap.json"
+        )
+    )
     assert len(json.loads(sidecar.read_text())["ACF"]) == 3
     effect = nib.load(next(out.glob("sub-01/func/*desc-delta_contrast-outcomeXdelta_stat-effect*")))
     weights = load_region("vs", effect).get_fdata() * (effect.get_fdata() != 0)

@@ -28,22 +28,36 @@ def test_doll2011(tmp_path, monkeypatch):
     runpy.run_path(str(EXAMPLES / "simulate_doll2011.py"))
     config = tmp_path / "study.toml"
     config.write_text(
-        (EXAMPLES / "doll2011.toml").read_text().replace(', "epsilon_greedy", "strong_prior", "override"', "")
+        (EXAMPLES / "doll2011.toml")
+        .read_text()
+        .replace(', "epsilon_greedy", "strong_prior", "override"', "")
     )
     parameters, trials, tests = behavior(tmp_path, config, tmp_path)
     assert set(parameters["n_trials"]) == {90, 180}
     assert trials["excluded"].any()
-    assert {"hardy_weinberg", "logistic", "logistic_adjusted", "mixed_model", "regression", "two_sample"} < set(
-        tests["test"]
+    assert {
+        "hardy_weinberg",
+        "logistic",
+        "logistic_adjusted",
+        "mixed_model",
+        "regression",
+        "two_sample",
+    } < set(tests["test"])
+    assert (
+        tests.query("contrast == 'final_value' and groups in ['instruction', 'probability']")[
+            "p"
+        ].max()
+        < 1e-6
     )
-    assert tests.query("contrast == 'final_value' and groups in ['instruction', 'probability']")["p"].max() < 1e-6
     assert read(tmp_path / "out/behavior/model_comparison.tsv")["aic"].idxmin() == 0
 
 
 def test_sciops(tmp_path):
     parameters, trials, tests = behavior(public("sciops"), EXAMPLES / "sciops.toml", tmp_path)
     assert parameters["participant_id"].nunique() == 406
-    optimal = tests.query("contrast == 'optimal_choices' and test == 'one_sample' and groups == 'all'")
+    optimal = tests.query(
+        "contrast == 'optimal_choices' and test == 'one_sample' and groups == 'all'"
+    )
     assert optimal["estimate"].item() == pytest.approx(trials["accuracy"].mean())
     assert "platform x position" in set(tests["groups"])
 
@@ -78,7 +92,17 @@ def test_ds004647_with_a_users_model_and_recovery(tmp_path, capsys):
 
 
 @pytest.mark.parametrize(
-    "formula", ["__import__('os')", "x.real", "x[0]", "(lambda: 1)()", "open(x)", "'a' * 9", "x if x else x", "x +"]
+    "formula",
+    [
+        "__import__('os')",
+        "x.real",
+        "x[0]",
+        "(lambda: 1)()",
+        "open(x)",
+        "'a' * 9",
+        "x if x else x",
+        "x +",
+    ],
 )
 def test_a_formula_is_arithmetic_and_nothing_else(formula):
     with pytest.raises(InputError, match=r"not arithmetic|no formula"):
@@ -86,10 +110,14 @@ def test_a_formula_is_arithmetic_and_nothing_else(formula):
 
 
 def test_formulas():
-    found = calculate("max(abs(x), 2) * (x < 0) + 1 / x + 9 ** 9 ** 9 * 0 * (x > 5) ** 0", {"x": np.array([-4.0])})
+    found = calculate(
+        "max(abs(x), 2) * (x < 0) + 1 / x + 9 ** 9 ** 9 * 0 * (x > 5) ** 0", {"x": np.array([-4.0])}
+    )
     assert np.isnan(found).all()  # an overflow is n/a, at once
     assert np.array_equal(
-        calculate("max(abs(x), 2) * (x < 0) + 1 / x", {"x": np.array([-4, 0, 2])}), [3.75, np.nan, 0.5], equal_nan=True
+        calculate("max(abs(x), 2) * (x < 0) + 1 / x", {"x": np.array([-4, 0, 2])}),
+        [3.75, np.nan, 0.5],
+        equal_nan=True,
     )
 
 

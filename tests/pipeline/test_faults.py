@@ -36,7 +36,11 @@ def visible(folder):
 
 
 def tables(folder):
-    return {path.relative_to(folder): path.read_text() for path in visible(folder) if path.suffix == ".tsv"}
+    return {
+        path.relative_to(folder): path.read_text()
+        for path in visible(folder)
+        if path.suffix == ".tsv"
+    }
 
 
 def assert_whole(folder, expected):
@@ -52,7 +56,11 @@ def redone(tiny, level="all"):
     """The records that a run writes anew."""
     before = {path: path.stat().st_mtime_ns for path in tiny.out.glob("provenance/*")}
     tiny.run(level)
-    return {path.stem for path in tiny.out.glob("provenance/*") if before.get(path) != path.stat().st_mtime_ns}
+    return {
+        path.stem
+        for path in tiny.out.glob("provenance/*")
+        if before.get(path) != path.stat().st_mtime_ns
+    }
 
 
 def first_level(names):
@@ -74,7 +82,9 @@ def test_a_killed_run_leaves_whole_files_and_resumes(tiny):
         "group/roi_betas.tsv",
     ]:
         process = subprocess.Popen(
-            COMMAND + tiny.arguments("all", "--nprocs", "1"), stderr=subprocess.DEVNULL, start_new_session=True
+            COMMAND + tiny.arguments("all", "--nprocs", "1"),
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
         )
         wait_for(lambda moment=moment: any(tiny.out.glob(moment)), process)
         os.killpg(process.pid, signal.SIGKILL)
@@ -117,9 +127,16 @@ def test_exactly_what_depends_on_a_change_is_redone(tiny, monkeypatch):
     assert "group" in (names := redone(tiny))
     assert not first_level(names)
     model.write_text(MODEL.replace("0.3", "0.4"))
-    assert first_level(redone(tiny)) == {f"{name}{part}" for name in tiny.names for part in ("", ".maps.other")}
+    assert first_level(redone(tiny)) == {
+        f"{name}{part}" for name in tiny.names for part in ("", ".maps.other")
+    }
     tiny.save(nib.load(tiny.bold()).get_fdata()[::-1], tiny.bold())
-    assert first_level(redone(tiny)) == {"sub-01", "sub-01.series", "sub-01.maps.main", "sub-01.maps.other"}
+    assert first_level(redone(tiny)) == {
+        "sub-01",
+        "sub-01.series",
+        "sub-01.maps.main",
+        "sub-01.maps.other",
+    }
     tiny.output("*main_contrast-outcome_stat-z*", "sub-02").unlink()
     assert first_level(redone(tiny)) == {"sub-02", "sub-02.maps.main"}
     monkeypatch.setattr("trialwise.io.fingerprints.versions", lambda: {"trialwise": "next"})
@@ -146,7 +163,10 @@ def test_the_group_level_never_mixes_settings_and_nothing_lingers(tiny):
     for run in (1, 2):
         tiny.events("sub-03", run).unlink()
     betas = read(tiny.run("group") / "group/roi_betas.tsv")
-    assert (set(betas["analysis"]), set(betas["participant_id"])) == ({"main"}, {"sub-01", "sub-02"})
+    assert (set(betas["analysis"]), set(betas["participant_id"])) == (
+        {"main"},
+        {"sub-01", "sub-02"},
+    )
     assert not list(tiny.out.glob("sub-01/func/*other*"))
 
 
@@ -177,7 +197,9 @@ def test_a_folder_that_is_not_ours_is_left_alone(tiny, capsys):
 
 
 def test_slurm_gives_the_local_tables(tiny):
-    if os.geteuid() or not all(os.path.exists(f"/usr/sbin/{name}") for name in ("slurmctld", "slurmd", "munged")):  # noqa: PTH110
+    if os.geteuid() or not all(
+        os.path.exists(f"/usr/sbin/{name}") for name in ("slurmctld", "slurmd", "munged")
+    ):  # noqa: PTH110
         pytest.skip("needs root, and Debian's slurm-wlm and munge")
     expected = tables(tiny.run("all"))
     script = """
@@ -188,6 +210,8 @@ def test_slurm_gives_the_local_tables(tiny):
     arguments = [tiny.root, tiny.out.parent, tiny.config, ROOT / "examples/slurm_array.sh"]
     environment = os.environ | {"PATH": f"{sys.prefix}/bin:{os.environ['PATH']}"}
     command = ["bash", ROOT / "tests/with_slurm.sh", "bash", "-ec", script, "-", *arguments]
-    done = subprocess.run(command, cwd=tiny.out.parent, env=environment, capture_output=True, text=True, timeout=200)
+    done = subprocess.run(
+        command, cwd=tiny.out.parent, env=environment, capture_output=True, text=True, timeout=200
+    )
     assert done.returncode == 0, done.stderr
     assert tables(tiny.out.with_name("plugin")) == tables(tiny.out.with_name("array")) == expected

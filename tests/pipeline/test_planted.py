@@ -15,17 +15,37 @@ from trialwise import run_study, simulate_study
 @pytest.fixture(scope="module")
 def planted(tmp_path_factory):
     """Strong effects in little noise, so that their sizes can be checked closely."""
-    return analyse(tmp_path_factory.mktemp("planted"), 12, delta=1, alpha=3, coupling=0, noise=0.03, voxel_noise=0.1)
+    return analyse(
+        tmp_path_factory.mktemp("planted"),
+        12,
+        delta=1,
+        alpha=3,
+        coupling=0,
+        noise=0.03,
+        voxel_noise=0.1,
+    )
 
 
 def analyse(folder, n_participants, **effects):
     """The truth, and the betas and tests under the true parameters."""
-    config = simulate_study(folder / "bids", n_participants, voxel_size=10, patients=0.25, spread=0.1, **effects)
+    config = simulate_study(
+        folder / "bids", n_participants, voxel_size=10, patients=0.25, spread=0.1, **effects
+    )
     text = config.read_text().replace('compare = ["rescorla_wagner"]', 'parameters = "truth.tsv"')
-    config.write_text(text.replace("[group]", "[first_level]\nmaps = false\nsmoothing_fwhm = 0\n[group]"))
+    config.write_text(
+        text.replace("[group]", "[first_level]\nmaps = false\nsmoothing_fwhm = 0\n[group]")
+    )
     out = run_study(config.parent, folder / "out", config=config, quiet=True)
-    betas = read(out / "group/roi_betas.tsv").set_index(["contrast", "roi", "participant_id"]).sort_index()
-    tests = read(out / "group/roi_tests.tsv").set_index(["contrast", "roi", "test", "groups"]).sort_index()
+    betas = (
+        read(out / "group/roi_betas.tsv")
+        .set_index(["contrast", "roi", "participant_id"])
+        .sort_index()
+    )
+    tests = (
+        read(out / "group/roi_tests.tsv")
+        .set_index(["contrast", "roi", "test", "groups"])
+        .sort_index()
+    )
     return read(config.parent / "truth.tsv").set_index("participant_id"), betas, tests
 
 
@@ -33,14 +53,18 @@ def analyse(folder, n_participants, **effects):
 def test_effects_come_back_at_their_planted_size(planted, name, roi):
     truth, betas, _ = planted
     found, wanted = betas.loc[f"outcome_x_{name}", roi], truth[f"{name}_effect"]
-    slope = (found["effect"] * wanted / found["variance"]).sum() / (wanted**2 / found["variance"]).sum()
+    slope = (found["effect"] * wanted / found["variance"]).sum() / (
+        wanted**2 / found["variance"]
+    ).sum()
     assert (wanted**2 / found["variance"]).sum() ** -0.5 < 0.0125  # the slope's standard error
     assert slope == pytest.approx(1, abs=0.05)
     assert np.median(np.abs(found["effect"] - wanted) / found["variance"] ** 0.5) < 1.5
 
 
 def test_the_coupling_and_its_group_difference_are_found(tmp_path):
-    tests = analyse(tmp_path, 16, coupling=3, noise=1)[2]  # coupling acts on the seed's own fluctuations
+    tests = analyse(tmp_path, 16, coupling=3, noise=1)[
+        2
+    ]  # coupling acts on the seed's own fluctuations
     for key in [("one_sample", "control"), ("two_sample", "control - patient")]:
         row = tests.loc[("ppi", "vs", *key)]
         assert row["estimate"] > 0
@@ -72,13 +96,23 @@ def test_the_demo_runs_from_a_wheel_without_the_network(tmp_path):
     source = tmp_path / "source"
     source.mkdir()
     subprocess.run(
-        ["cp", "-R", *(ROOT / name for name in ("src", "pipelines", "rois", "pyproject.toml", "README.md")), source],
+        [
+            "cp",
+            "-R",
+            *(ROOT / name for name in ("src", "pipelines", "rois", "pyproject.toml", "README.md")),
+            source,
+        ],
         check=True,
     )
     subprocess.run(
-        [sys.executable, "-m", "build", "--wheel", "--no-isolation", source], check=True, capture_output=True
+        [sys.executable, "-m", "build", "--wheel", "--no-isolation", source],
+        check=True,
+        capture_output=True,
     )
-    subprocess.run([sys.executable, "-m", "zipfile", "-e", *source.glob("dist/*.whl"), tmp_path / "site"], check=True)
+    subprocess.run(
+        [sys.executable, "-m", "zipfile", "-e", *source.glob("dist/*.whl"), tmp_path / "site"],
+        check=True,
+    )
     done = subprocess.run(
         [sys.executable, "-c", NO_NETWORK, tmp_path / "site", "demo", "demo"],
         cwd=tmp_path,
@@ -100,6 +134,8 @@ def test_the_demo_runs_from_a_wheel_without_the_network(tmp_path):
         "contrast == 'outcome_x_delta' and roi == 'vs' and test == 'two_sample'"
     )
     assert row["ci_low"].item() < 0.18 < row["ci_high"].item()
-    z = nib.load(next(out.glob("sub-01/func/*_desc-learning_contrast-outcomeXdelta_stat-z_statmap.nii.gz")))
+    z = nib.load(
+        next(out.glob("sub-01/func/*_desc-learning_contrast-outcomeXdelta_stat-z_statmap.nii.gz"))
+    )
     peak = nib.affines.apply_affine(z.affine, np.unravel_index(z.get_fdata().argmax(), z.shape))
     assert np.linalg.norm(peak - [0, 8, -10]) < 28

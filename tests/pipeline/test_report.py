@@ -33,14 +33,22 @@ def open_in_chromium(report):
         f"--log-net-log={log}",
     ]
     done = subprocess.run(
-        [*command, "--enable-logging=stderr", "--virtual-time-budget=5000", "--dump-dom", report.as_uri()],
+        [
+            *command,
+            "--enable-logging=stderr",
+            "--virtual-time-budget=5000",
+            "--dump-dom",
+            report.as_uri(),
+        ],
         capture_output=True,
         text=True,
         timeout=60,
     )
     assert [line for line in done.stderr.splitlines() if "CONSOLE" in line] == []
     requests = [
-        event["params"] for event in json.loads(log.read_text())["events"] if "initiator" in event.get("params", {})
+        event["params"]
+        for event in json.loads(log.read_text())["events"]
+        if "initiator" in event.get("params", {})
     ]
     assert [
         request["url"] for request in requests if request["initiator"] != "not an origin"
@@ -54,7 +62,10 @@ def sections(page):
 
 def test_the_whole_report(tmp_path):
     tiny = Tiny(tmp_path, n_people=6)
-    write(pd.DataFrame({"participant_id": tiny.names, "group": [HOSTILE, "=1+1"] * 3}), tiny.root / "participants.tsv")
+    write(
+        pd.DataFrame({"participant_id": tiny.names, "group": [HOSTILE, "=1+1"] * 3}),
+        tiny.root / "participants.tsv",
+    )
     tiny.replace("n_permutations = 0", 'by = "group"\nn_permutations = 100')
     tiny.set("[learning]", 'model = "rescorla_wagner"\ncompare = "dual_rate"')
     tiny.set("[ppi.p]", 'seed = "a"\nevent = "outcome"\nby = "won"')
@@ -83,16 +94,28 @@ def test_the_whole_report(tmp_path):
 
 @pytest.mark.parametrize(
     ("level", "labels", "expected"),
-    [("behavior", [], []), ("all", [], ["Regions", "Robustness", "Quality"]), ("all", ["01"], ["Regions", "Quality"])],
+    [
+        ("behavior", [], []),
+        ("all", [], ["Regions", "Robustness", "Quality"]),
+        ("all", ["01"], ["Regions", "Quality"]),
+    ],
     ids=["behaviour alone", "regions alone", "one participant"],
 )
 def test_smaller_reports(tiny, level, labels, expected):
     tiny.set("[first_level]", "maps = false")
     report = tiny.run(level, participant_label=labels) / "report.html"
-    assert sections(open_in_chromium(report)) == ["Findings", "Sample", "Behaviour", *expected, "Methods"]
+    assert sections(open_in_chromium(report)) == [
+        "Findings",
+        "Sample",
+        "Behaviour",
+        *expected,
+        "Methods",
+    ]
 
 
-@pytest.mark.parametrize("content", ["<script>missing()</script>", '<img src="http://localhost:9/x.png">'])
+@pytest.mark.parametrize(
+    "content", ["<script>missing()</script>", '<img src="http://localhost:9/x.png">']
+)
 def test_the_browser_check_can_fail(tmp_path, content):
     (tmp_path / "out").mkdir()
     (page := tmp_path / "out/page.html").write_text(content)
@@ -106,10 +129,22 @@ def test_the_browser_check_can_fail(tmp_path, content):
         {'modulators = { outcome = ["pe"] }': ""},
         {"[-3, -3, 0]": "[90, 0, 0]", "[5, 5, 0]": "[90, 9, 0]"},
         {"\na = {": "\n# a = {", "\nb = {": "\n# b = {"},
-        {'[trials]\nchoice = "key"\nreward = "won"': "", "[group]": '[group]\ncovariates = "age"\nby = "sex"'},
-        {"[glm.main]": '[learning]\nmodel = "dual_rate"\nfit_by = "run"\n[glm.main]', '["pe"]': '["alpha", "delta"]'},
+        {
+            '[trials]\nchoice = "key"\nreward = "won"': "",
+            "[group]": '[group]\ncovariates = "age"\nby = "sex"',
+        },
+        {
+            "[glm.main]": '[learning]\nmodel = "dual_rate"\nfit_by = "run"\n[glm.main]',
+            '["pe"]': '["alpha", "delta"]',
+        },
     ],
-    ids=["no modulator", "regions outside the data", "no regions", "no choices, and a lone group", "fit by run"],
+    ids=[
+        "no modulator",
+        "regions outside the data",
+        "no regions",
+        "no choices, and a lone group",
+        "fit by run",
+    ],
 )
 def test_unusual_studies_still_get_a_report(tmp_path, changes):
     tiny = Tiny(tmp_path, n_people=4)

@@ -34,13 +34,18 @@ modulators = { outcome = ["delta", "twin"] }
 
 @pytest.fixture(scope="module")
 def checks(tmp_path_factory):
-    folder, rng, times = tmp_path_factory.mktemp("checks"), np.random.default_rng(0), frame_times(40, 2.0)
+    folder, rng, times = (
+        tmp_path_factory.mktemp("checks"),
+        np.random.default_rng(0),
+        frame_times(40, 2.0),
+    )
     people, trials = simulate_people(16, 4, 40, {"alpha1": 0.5, "beta": 0.6}, rng)
     constant = fit_behavior(trials, "rescorla_wagner", "mle").trials["delta"]
     jumpy = fit_behavior(trials, parameters=people.assign(beta=0.02)).trials["alpha"]
     slope = trials["alpha"].cov(jumpy) / jumpy.var()
     codes = {
-        "fragile": 6 * (trials["alpha"] - slope * jumpy),  # follows alpha, but not as it would be at beta = 0.02
+        "fragile": 6
+        * (trials["alpha"] - slope * jumpy),  # follows alpha, but not as it would be at beta = 0.02
         "error": trials["delta"],
         "reward": trials["reward"],
         "rate": 2 * trials["alpha"],
@@ -51,15 +56,27 @@ def checks(tmp_path_factory):
     }
     runs = []
     for (name, run), rows in trials.dropna(subset="choice").groupby(["participant_id", "run"]):
-        signal = event_response(times, rows["onset"].to_numpy()) @ pd.DataFrame(codes).loc[rows.index]
-        write(100 + signal + 0.4 * arma_noise(signal.shape, rng), series := folder / f"{name}_{run}_series.tsv")
-        write(rows[["onset", "choice", "reward"]].assign(duration=2), events := folder / f"{name}_{run}_events.tsv")
-        runs.append({"participant_id": name, "run": run, "events": events, "timeseries": series, "t_r": 2})
+        signal = (
+            event_response(times, rows["onset"].to_numpy()) @ pd.DataFrame(codes).loc[rows.index]
+        )
+        write(
+            100 + signal + 0.4 * arma_noise(signal.shape, rng),
+            series := folder / f"{name}_{run}_series.tsv",
+        )
+        write(
+            rows[["onset", "choice", "reward"]].assign(duration=2),
+            events := folder / f"{name}_{run}_events.tsv",
+        )
+        runs.append(
+            {"participant_id": name, "run": run, "events": events, "timeseries": series, "t_r": 2}
+        )
     write(pd.DataFrame(runs), folder / "runs.tsv")
     write(people, folder / "parameters.tsv")
     (folder / "study.toml").write_text(CONFIG)
     out = run_study(folder, folder / "out", config=folder / "study.toml", quiet=True)
-    return read(out / "group/robustness.tsv").fillna({"roi": "any"}), read(out / "group/roi_tests.tsv")
+    return read(out / "group/robustness.tsv").fillna({"roi": "any"}), read(
+        out / "group/roi_tests.tsv"
+    )
 
 
 @pytest.mark.parametrize(
@@ -97,15 +114,23 @@ def test_refits_agree_with_the_full_fit_and_with_what_was_planted(checks):
         .set_index("term")["estimate"]
     )
     assert terms[["reward", "value"]].tolist() == pytest.approx([1, -1], abs=0.05)
-    assert terms["alpha1 = 0.46"] == pytest.approx(terms["raw, weighted"], rel=0.03)  # next to the true 0.5
-    late = checks[0].query("contrast == 'outcome_x_alpha' and roi == 'late' and term == 'time on task'")
+    assert terms["alpha1 = 0.46"] == pytest.approx(
+        terms["raw, weighted"], rel=0.03
+    )  # next to the true 0.5
+    late = checks[0].query(
+        "contrast == 'outcome_x_alpha' and roi == 'late' and term == 'time on task'"
+    )
     assert late["estimate"].item() == pytest.approx(1.6, rel=0.05)
 
 
 def test_a_difference_that_only_z_scoring_makes_is_scale_dependent(rng):
     people = pd.DataFrame({"participant_id": range(40), "group": ["a", "b"] * 20})
-    betas = people[["participant_id"]].assign(analysis="m", contrast="o_x_alpha", roi="r", vif=np.nan, variance=0.01)
-    betas = betas.assign(effect=1 + np.repeat(rng.normal(0, 0.1, 20), 2), modulator_sd=[0.1, 0.3] * 20)
+    betas = people[["participant_id"]].assign(
+        analysis="m", contrast="o_x_alpha", roi="r", vif=np.nan, variance=0.01
+    )
+    betas = betas.assign(
+        effect=1 + np.repeat(rng.normal(0, 0.1, 20), 2), modulator_sd=[0.1, 0.3] * 20
+    )
     refits = pd.DataFrame(columns=[*betas.columns, "check", "term"])
     assert set(judge(refits, betas, people, "group")["result"]) == {"fail"}
 
@@ -133,5 +158,7 @@ def test_power_rises_with_the_effect_and_is_five_percent_without_one(tmp_path, m
     )
     power = read(tmp_path / "power.tsv").set_index(["contrast", "test"])["power"]
     assert power["outcome_x_delta", "one_sample"] == 1
-    assert power[[("outcome_x_alpha", "one_sample"), ("outcome_x_delta", "two_sample")]].max() < 0.15
+    assert (
+        power[[("outcome_x_alpha", "one_sample"), ("outcome_x_delta", "two_sample")]].max() < 0.15
+    )
     assert "group difference" in (tmp_path / "power.svg").read_text()

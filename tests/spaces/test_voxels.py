@@ -21,22 +21,30 @@ def series(image, mask, **options):
         return voxels.blocks(0, voxels.n_blocks)[0]
 
 
-@pytest.mark.parametrize(("shape", "fwhm"), [((19, 14, 11), 6), ((19, 14, 1), 6), ((3, 14, 11), 12)])
+@pytest.mark.parametrize(
+    ("shape", "fwhm"), [((19, 14, 11), 6), ((19, 14, 1), 6), ((3, 14, 11), 12)]
+)
 @pytest.mark.parametrize("margin", [0, 1])
 def test_smoothing_equals_nilearns(data, rng, shape, fwhm, margin):
     data = data[: shape[0], : shape[1], : shape[2]]
     mask = rng.random(shape) < 0.7
     mask[:, : 7 * margin] = False
     data[~mask & (rng.random(shape) < 0.3)] = np.nan
-    expected = smooth_img(nib.Nifti1Image(np.nan_to_num(data), AFFINE), fwhm).get_fdata().T[:, mask.T]
+    expected = (
+        smooth_img(nib.Nifti1Image(np.nan_to_num(data), AFFINE), fwhm).get_fdata().T[:, mask.T]
+    )
     assert_allclose(
-        series(nib.Nifti1Image(data, AFFINE), mask, smoothing_fwhm=fwhm, percent=False), expected, rtol=1e-6
+        series(nib.Nifti1Image(data, AFFINE), mask, smoothing_fwhm=fwhm, percent=False),
+        expected,
+        rtol=1e-6,
     )
 
 
 def test_percent_of_each_voxels_mean(data):
     found = series(nib.Nifti1Image(data, AFFINE), np.ones(data.shape[:3]))
-    assert_allclose(found, (100 * (data / data.mean(axis=3, keepdims=True) - 1)).T.reshape(12, -1), atol=1e-4)
+    assert_allclose(
+        found, (100 * (data / data.mean(axis=3, keepdims=True) - 1)).T.reshape(12, -1), atol=1e-4
+    )
 
 
 def test_data_that_wait_on_disk_are_the_same(data, tmp_path):
@@ -53,7 +61,9 @@ def test_scaled_integers_in_any_orientation(data, tmp_path, name):
     turned.set_data_dtype(np.int16)
     turned.to_filename(tmp_path / name)
     assert_allclose(
-        series(nib.load(tmp_path / name), mask, smoothing_fwhm=6), series(image, mask, smoothing_fwhm=6), atol=1e-3
+        series(nib.load(tmp_path / name), mask, smoothing_fwhm=6),
+        series(image, mask, smoothing_fwhm=6),
+        atol=1e-3,
     )
 
 

@@ -34,7 +34,9 @@ class Choices:
     scored: np.ndarray
     restart: np.ndarray
     instructed: np.ndarray  # option, or -1
-    columns: dict[str, np.ndarray] = field(default_factory=dict)  # the table's columns that models have read
+    columns: dict[str, np.ndarray] = field(
+        default_factory=dict
+    )  # the table's columns that models have read
 
     @property
     def n_people(self) -> int:
@@ -61,7 +63,9 @@ class Choices:
         n_steps = self.real[:, people].sum(axis=0).max()
         values = {item.name: getattr(self, item.name) for item in fields(self)}
         arrays: dict[str, Any] = {
-            name: value[:n_steps, ..., people] for name, value in values.items() if type(value) is np.ndarray
+            name: value[:n_steps, ..., people]
+            for name, value in values.items()
+            if type(value) is np.ndarray
         }
         return replace(self, **arrays)
 
@@ -95,7 +99,10 @@ class Trial:
         self.chosen = self.picked
         if not choices.always_offers_all:
             slots = choices.first_slot[step] + np.maximum(self._options, 0)
-            self.offered, self.chosen = (slots, choices.people), (slots[self.picked], choices.people)
+            self.offered, self.chosen = (
+                (slots, choices.people),
+                (slots[self.picked], choices.people),
+            )
         self.padding: np.ndarray | None = None
         if choices.is_ragged:
             self.padding = np.where(self._options < 0, -np.inf, 0).astype(dtype)[..., None]
@@ -122,7 +129,9 @@ class Trial:
 
     @cached_property
     def is_instructed(self) -> np.ndarray:
-        return ((self._options == self._choices.instructed[self._step]) & (self._options >= 0))[..., None]
+        return ((self._options == self._choices.instructed[self._step]) & (self._options >= 0))[
+            ..., None
+        ]
 
     @property
     def chose_instructed(self) -> np.ndarray:
@@ -153,7 +162,9 @@ def flag(trials: pd.DataFrame, name: str, default: bool) -> np.ndarray:
     if name not in trials:
         return np.full(len(trials), default)
     if not trials[name].isin([False, True]).all():
-        raise InputError(f"the column {name} must be true or false in every row. Correct it, or rename it.")
+        raise InputError(
+            f"the column {name} must be true or false in every row. Correct it, or rename it."
+        )
     return trials[name].to_numpy(bool)
 
 
@@ -166,7 +177,10 @@ def segments(trials: pd.DataFrame, columns: Sequence[str]) -> np.ndarray:
 
 
 def encode_choices(
-    trials: pd.DataFrame, person: np.ndarray, options: Sequence[Any] | None = None, reset: Sequence[str] = ()
+    trials: pd.DataFrame,
+    person: np.ndarray,
+    options: Sequence[Any] | None = None,
+    reset: Sequence[str] = (),
 ) -> Choices:
     """Encode the answered rows of a trial table; `person` numbers each row's learner from 0."""
     answered = np.flatnonzero(trials["choice"].notna())
@@ -176,17 +190,29 @@ def encode_choices(
     matches = offered == _encode_options(rows["choice"], names)[:, None]
     reward = pd.to_numeric(rows["reward"], errors="coerce").to_numpy(float)
     feedback = ~flag(rows, "no_feedback", False)
-    _refuse(rows, ~matches.any(axis=1), "the choice is not among the options on offer. Check `offered`")
-    _refuse(rows, feedback & ~np.isfinite(reward), "the reward is no number. Give one, or set `no_feedback`")
+    _refuse(
+        rows, ~matches.any(axis=1), "the choice is not among the options on offer. Check `offered`"
+    )
+    _refuse(
+        rows,
+        feedback & ~np.isfinite(reward),
+        "the reward is no number. Give one, or set `no_feedback`",
+    )
     cue = np.zeros(len(rows), int)
     if "state" in rows:
-        _refuse(rows, rows["state"].isna().to_numpy(), "the cue is missing. Fill in the `state` column")
+        _refuse(
+            rows, rows["state"].isna().to_numpy(), "the cue is missing. Fill in the `state` column"
+        )
         cue = rows["state"].groupby(person[answered]).transform(lambda cues: pd.factorize(cues)[0])
         cue = cue.to_numpy(int)
     steps = np.arange(counts.max())[:, None]
     at = np.cumsum(counts) - counts + np.minimum(steps, counts - 1)
     real, stretch = steps < counts, segments(rows, reset)[at]
-    instructed = _encode_options(rows["instructed"], names) if "instructed" in rows else np.full(len(rows), -1)
+    instructed = (
+        _encode_options(rows["instructed"], names)
+        if "instructed" in rows
+        else np.full(len(rows), -1)
+    )
     return Choices(
         table=trials,
         options=names,
@@ -211,12 +237,18 @@ def _encode_options(column: pd.Series, names: list[str]) -> np.ndarray:
     return np.array([*map(names.index, labels), -1])[codes]
 
 
-def _encode_offers(rows: pd.DataFrame, options: Sequence[Any] | None) -> tuple[list[str], np.ndarray]:
+def _encode_offers(
+    rows: pd.DataFrame, options: Sequence[Any] | None
+) -> tuple[list[str], np.ndarray]:
     """The options' names, and those on offer in each row: shape (rows, most on offer)."""
     names = sorted({as_label(value) for value in (options or rows["choice"].unique())})
     codes, offers = np.zeros(len(rows), int), [names]
     if "offered" in rows:
-        _refuse(rows, rows["offered"].isna().to_numpy(), "nothing is on offer. Fill in the `offered` column")
+        _refuse(
+            rows,
+            rows["offered"].isna().to_numpy(),
+            "nothing is on offer. Fill in the `offered` column",
+        )
         codes, seen = pd.factorize(rows["offered"])
         offers = [sorted(set(split_offer(offer, names))) for offer in seen]
         names = names if options else sorted(set(names).union(*offers))
@@ -235,5 +267,7 @@ def _encode_offers(rows: pd.DataFrame, options: Sequence[Any] | None) -> tuple[l
 def _refuse(rows: pd.DataFrame, bad: np.ndarray, problem: str) -> None:
     if bad.any():
         first = rows[bad].iloc[0]
-        place = ", ".join(f"{key} {first[key]}" for key in ("participant_id", "run", "trial") if key in first)
+        place = ", ".join(
+            f"{key} {first[key]}" for key in ("participant_id", "run", "trial") if key in first
+        )
         raise InputError(f"in {bad.sum()} trial(s), first at {place}, {problem}.")

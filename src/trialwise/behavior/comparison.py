@@ -39,16 +39,28 @@ def select_models(log_evidence: np.ndarray) -> Selection:
             break
     log_frequency = digamma(counts) - digamma(counts.sum())
     fit = (belief * (log_evidence + log_frequency) - xlogy(belief, belief)).sum()
-    complexity = gammaln(counts.sum()) - gammaln(counts).sum() - gammaln(n_models) + (counts - 1) @ log_frequency
+    complexity = (
+        gammaln(counts.sum())
+        - gammaln(counts).sum()
+        - gammaln(n_models)
+        + (counts - 1) @ log_frequency
+    )
     null = (logsumexp(log_evidence, axis=1) - np.log(n_models)).sum()
     return Selection(
-        counts, np.array([_exceedance(counts, k) for k in range(n_models)]), expit(null - fit + complexity)
+        counts,
+        np.array([_exceedance(counts, k) for k in range(n_models)]),
+        expit(null - fit + complexity),
     )
 
 
 def _exceedance(counts: np.ndarray, k: int) -> float:
     own, others = stats.gamma(counts[k]), np.delete(counts, k)
-    return quad(lambda x: own.pdf(x) * gammainc(others, x).prod(), own.ppf(1e-14), own.isf(1e-14), epsabs=1e-12)[0]
+    return quad(
+        lambda x: own.pdf(x) * gammainc(others, x).prod(),
+        own.ppf(1e-14),
+        own.isf(1e-14),
+        epsabs=1e-12,
+    )[0]
 
 
 def compare_models(parameters: pd.DataFrame) -> pd.DataFrame:
@@ -57,16 +69,22 @@ def compare_models(parameters: pd.DataFrame) -> pd.DataFrame:
     Criteria are summed over people. `aic_weight` is the weight of the mean AIC, and `mean_aic_weight` the mean of
     each person's weights. Random-effects selection takes -AIC / 2 as the log evidence.
     """
-    keys = list(parameters.columns[: parameters.columns.get_loc("model") + 1].union(["participant_id"]))
+    keys = list(
+        parameters.columns[: parameters.columns.get_loc("model") + 1].union(["participant_id"])
+    )
     if parameters.duplicated(keys).any():
-        raise InputError('two fits share a model name. Tell them apart, as in parameters.assign(model="other").')
+        raise InputError(
+            'two fits share a model name. Tell them apart, as in parameters.assign(model="other").'
+        )
     people = parameters.groupby(["participant_id", "model"], sort=False)[
         ["log_likelihood", "aic", "bic", "n_trials"]
     ].sum()
     models = list(parameters["model"].unique())
     aic, n_trials = (people[name].unstack()[models].to_numpy(float) for name in ("aic", "n_trials"))
     if not (n_trials == n_trials[:, :1]).all():
-        raise InputError("the models were fitted to different people or trials. Fit them all to one table.")
+        raise InputError(
+            "the models were fitted to different people or trials. Fit them all to one table."
+        )
     selection = select_models(-aic / 2)
     return (
         people.groupby("model")

@@ -17,10 +17,16 @@ BLOCK_BYTES = 2**16  # per array: large enough to hide NumPy's overhead, small e
 class Learner:
     """A model with its parameters and its current state."""
 
-    def __init__(self, model: LearningModel, choices: Choices, sets: Sets, dtype: type = np.float64) -> None:
+    def __init__(
+        self, model: LearningModel, choices: Choices, sets: Sets, dtype: type = np.float64
+    ) -> None:
         self.model, self.choices, self.dtype = model, choices, dtype
-        self.shape = np.broadcast_shapes((choices.n_people, 1), *(np.shape(x) for x in sets.values()))
-        self.p = SimpleNamespace(**{name: self._fill(x) for name, x in {**model.fixed, **sets}.items()})
+        self.shape = np.broadcast_shapes(
+            (choices.n_people, 1), *(np.shape(x) for x in sets.values())
+        )
+        self.p = SimpleNamespace(
+            **{name: self._fill(x) for name, x in {**model.fixed, **sets}.items()}
+        )
         self.state = State()
         self._restarts = np.ravel(choices.restart.any(axis=1))
         self._all_learn = np.ravel(choices.feedback.all(axis=1))
@@ -36,9 +42,14 @@ class Learner:
         """Go to a trial, restarting those whose state is reset there."""
         trial = Trial(self.choices, step, self.dtype)
         if self._restarts[step]:
-            fresh = State(q=self._fill(np.full((self.choices.n_slots, 1, 1), self.model.initial_value)))
+            fresh = State(
+                q=self._fill(np.full((self.choices.n_slots, 1, 1), self.model.initial_value))
+            )
             self.model.start(fresh, trial, self.p)
-            self._keep({k: self._fill(x) for k, x in vars(fresh).items()}, self.choices.restart[step, :, None])
+            self._keep(
+                {k: self._fill(x) for k, x in vars(fresh).items()},
+                self.choices.restart[step, :, None],
+            )
         return trial
 
     def log_probabilities(self, trial: Trial) -> np.ndarray:
@@ -56,16 +67,23 @@ class Learner:
         return series
 
 
-def _blocks(model: LearningModel, choices: Choices, sets: Sets, dtype: type) -> Iterator[tuple[np.ndarray, Learner]]:
+def _blocks(
+    model: LearningModel, choices: Choices, sets: Sets, dtype: type
+) -> Iterator[tuple[np.ndarray, Learner]]:
     """Learners for a few people at a time, of similar length so that little is padding."""
     n_sets = max((values.shape[1] for values in sets.values()), default=1)
     order = np.argsort(choices.real.sum(axis=0), kind="stable")
     n_blocks = round(len(order) * n_sets * np.dtype(dtype).itemsize / BLOCK_BYTES)
     for people in np.array_split(order, np.clip(n_blocks, 1, len(order))):
-        yield people, Learner(model, choices.of(people), {k: x[people] for k, x in sets.items()}, dtype)
+        yield (
+            people,
+            Learner(model, choices.of(people), {k: x[people] for k, x in sets.items()}, dtype),
+        )
 
 
-def log_likelihood(model: LearningModel, choices: Choices, sets: Sets, dtype: type = np.float64) -> np.ndarray:
+def log_likelihood(
+    model: LearningModel, choices: Choices, sets: Sets, dtype: type = np.float64
+) -> np.ndarray:
     """Log-likelihood of the scored choices under each parameter set: shape (people, sets)."""
     n_sets = max((values.shape[1] for values in sets.values()), default=1)
     result = np.empty((choices.n_people, n_sets))
@@ -78,7 +96,9 @@ def log_likelihood(model: LearningModel, choices: Choices, sets: Sets, dtype: ty
                 trial = learner.meet(step)
                 if anyone[step]:
                     chosen = learner.log_probabilities(trial)[trial.picked]
-                    total += chosen if everyone[step] else np.where(scored[step, :, None], chosen, 0)
+                    total += (
+                        chosen if everyone[step] else np.where(scored[step, :, None], chosen, 0)
+                    )
                 learner.learn(step, trial)
         result[people] = total
     return np.where(np.isnan(result), -np.inf, result)
@@ -102,11 +122,15 @@ def replay(model: LearningModel, choices: Choices, sets: Sets) -> Series:
                 means[name][step] = np.mean(values, axis=-1) if np.ndim(values) else values
         for name, values in means.items():
             known = block.real if name in ("value", "p_choice") else block.real & block.feedback
-            result.setdefault(name, np.full(len(block.table), np.nan))[block.row[known]] = values[known]
+            result.setdefault(name, np.full(len(block.table), np.nan))[block.row[known]] = values[
+                known
+            ]
     return result
 
 
-def project_series(model: LearningModel, choices: Choices, sets: Sets, name: str, weights: np.ndarray) -> np.ndarray:
+def project_series(
+    model: LearningModel, choices: Choices, sets: Sets, name: str, weights: np.ndarray
+) -> np.ndarray:
     """Under each parameter set, the sum over a person's trials of one series times each row's weight."""
     result = np.zeros(next(iter(sets.values())).shape)
     for people, learner in _blocks(model, choices, sets, np.float64):
@@ -135,7 +159,9 @@ def play(
     for step, rows in enumerate(choices.row):
         log_p = learner.log_probabilities(learner.meet(step))[..., 0]
         if np.isnan(log_p).any():
-            raise InputError(f"{model.name} gives probabilities that are no numbers. Check its parameters.")
+            raise InputError(
+                f"{model.name} gives probabilities that are no numbers. Check its parameters."
+            )
         free = choices.real[step] if given is None else choices.real[step] & ~given[rows]
         choices.pick[step, free] = (log_p + rng.gumbel(size=log_p.shape)).argmax(axis=0)[free]
         choices.reward[step, free] = pay(rows[free], choices.option_at(step)[free])

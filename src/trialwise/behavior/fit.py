@@ -11,7 +11,14 @@ from scipy.special import chdtri
 from trialwise.behavior.arrays import Choices, encode_choices, flag
 from trialwise.behavior.engine import Sets, log_likelihood, replay
 from trialwise.behavior.fitting.priors import gaussian_log_prior, posterior_weights, resample
-from trialwise.behavior.fitting.search import Cloud, make_objective, maximise, sample_cloud, to_sets, to_shares
+from trialwise.behavior.fitting.search import (
+    Cloud,
+    make_objective,
+    maximise,
+    sample_cloud,
+    to_sets,
+    to_shares,
+)
 from trialwise.behavior.gains import GainSamples, sample_gains
 from trialwise.behavior.model import LearningModel, Series
 from trialwise.behavior.models.catalog import ModelLike, make_model
@@ -45,7 +52,9 @@ class BehaviorFit:
         """`parameters` with a draw for each person. Unlike posterior means, these vary as the population does."""
         place = rng.random(len(self.parameters))
         people = np.arange(len(place))
-        return self.parameters.assign(**{k: x[people, (place * x.shape[1]).astype(int)] for k, x in self.draws.items()})
+        return self.parameters.assign(
+            **{k: x[people, (place * x.shape[1]).astype(int)] for k, x in self.draws.items()}
+        )
 
 
 @dataclass(frozen=True)
@@ -100,18 +109,28 @@ def fit_behavior(
     people, choices = encode_people(trials, keys, None if options is None else list(options), reset)
     if parameters is None and model.free:
         check_rewards(model, choices.reward[choices.feedback])
-        groups = pd.factorize(trials[prior_by].iloc[choices.row[0]])[0] if prior_by else np.zeros(len(people), int)
+        groups = (
+            pd.factorize(trials[prior_by].iloc[choices.row[0]])[0]
+            if prior_by
+            else np.zeros(len(people), int)
+        )
         parts = [estimate(part, choices, method, groups, seed) for part in model.partial_fits()]
         estimates = parts[0] if len(parts) == 1 else _average(parts)
     else:
         sets = {} if parameters is None else _given_sets(model, people, parameters)
         best = log_likelihood(model, choices, sets)[:, 0]
-        estimates = Estimates({k: x[:, 0] for k, x in sets.items()}, sets, best, replay(model, choices, sets))
+        estimates = Estimates(
+            {k: x[:, 0] for k, x in sets.items()}, sets, best, replay(model, choices, sets)
+        )
     table = _tabulate(model, people, choices, estimates)
     gains = None
     if estimates.cloud and "alpha" in estimates.series and len(keys) == 1:
-        gains = sample_gains(model, choices, estimates.cloud, estimates.series["alpha"], people[keys[0]].to_numpy())
-    return BehaviorFit(table, trials.assign(**estimates.series), list(estimates.series), estimates.draws, gains)
+        gains = sample_gains(
+            model, choices, estimates.cloud, estimates.series["alpha"], people[keys[0]].to_numpy()
+        )
+    return BehaviorFit(
+        table, trials.assign(**estimates.series), list(estimates.series), estimates.draws, gains
+    )
 
 
 def encode_people(
@@ -119,18 +138,24 @@ def encode_people(
 ) -> tuple[pd.DataFrame, Choices]:
     """The `keys` of everyone who has a choice to score, sorted, and their trials as arrays."""
     if trials[keys].isna().any(axis=None):
-        raise InputError(f"some trials have no {listing(keys)}. Fill it in, or leave those rows out.")
+        raise InputError(
+            f"some trials have no {listing(keys)}. Fill it in, or leave those rows out."
+        )
     trials = trials.assign(choice=trials["choice"].mask(flag(trials, "missed", False)))
     counts = trials["choice"].notna() & flag(trials, "scored", True)
     people = trials.loc[counts, keys].drop_duplicates().sort_values(keys, ignore_index=True)
     if people.empty:
-        raise InputError("there is no answered trial to fit. Check `choice`, `missing` and `score`.")
+        raise InputError(
+            "there is no answered trial to fit. Check `choice`, `missing` and `score`."
+        )
     person = pd.MultiIndex.from_frame(people).get_indexer(pd.MultiIndex.from_frame(trials[keys]))
     answered = trials.assign(choice=trials["choice"].where(person >= 0))
     return people, encode_choices(answered, person, options, reset)
 
 
-def estimate(model: LearningModel, choices: Choices, method: str, groups: np.ndarray, seed: int) -> Estimates:
+def estimate(
+    model: LearningModel, choices: Choices, method: str, groups: np.ndarray, seed: int
+) -> Estimates:
     if len(model.free) > MOST_PARAMETERS:
         raise InputError(
             f"{model.name} has {len(model.free)} free parameters, and the limit is {MOST_PARAMETERS}. Fix some."
@@ -154,9 +179,15 @@ def estimate(model: LearningModel, choices: Choices, method: str, groups: np.nda
     if method == "posterior":
         shares, weights = to_shares(cloud.z).astype(float), posterior_weights(cloud, 0 * groups)
         point = (weights[:, None] @ shares)[:, 0]
-        draws = resample(shares, posterior_weights(cloud, groups) if groups.any() else weights, N_DRAWS)
+        draws = resample(
+            shares, posterior_weights(cloud, groups) if groups.any() else weights, N_DRAWS
+        )
     return Estimates(
-        to_sets(model, point), to_sets(model, draws), best, replay(model, choices, to_sets(model, draws)), cloud
+        to_sets(model, point),
+        to_sets(model, draws),
+        best,
+        replay(model, choices, to_sets(model, draws)),
+        cloud,
     )
 
 
@@ -165,11 +196,17 @@ def _average(parts: list[Estimates]) -> Estimates:
 
     def means(tables: list[Sets]) -> Series:
         names = dict.fromkeys(name for table in tables for name in table)
-        return {name: np.mean([table[name] for table in tables if name in table], axis=0) for name in names}
+        return {
+            name: np.mean([table[name] for table in tables if name in table], axis=0)
+            for name in names
+        }
 
     best = np.mean([part.log_likelihood for part in parts], axis=0)
     return Estimates(
-        means([x.parameters for x in parts]), means([x.draws for x in parts]), best, means([x.series for x in parts])
+        means([x.parameters for x in parts]),
+        means([x.draws for x in parts]),
+        best,
+        means([x.series for x in parts]),
     )
 
 
@@ -177,7 +214,9 @@ def check_rewards(model: LearningModel, rewards: np.ndarray) -> None:
     """The default range of the inverse temperature suits rewards of about 1."""
     rewards, (low, high) = rewards[np.isfinite(rewards)], model.reward_range
     if ((rewards < low) | (rewards > high)).any():
-        raise InputError(f"{model.name} needs rewards from {low:g} to {high:g}. Recode them with `reward_values`.")
+        raise InputError(
+            f"{model.name} needs rewards from {low:g} to {high:g}. Recode them with `reward_values`."
+        )
     size = np.abs(rewards).max(initial=0)
     if "gamma" in model.free and "gamma" not in model.bounds and not 0.2 <= size <= 10:
         raise InputError(
@@ -191,19 +230,26 @@ def _given_sets(model: LearningModel, people: pd.DataFrame, parameters: pd.DataF
     require("column of parameters called", [*keys, *names], parameters.columns)
     given = parameters[keys + names].drop_duplicates()
     if (twice := given.duplicated(keys)).any():
-        raise InputError(f"{listing(given.loc[twice, keys[0]].unique())} have several parameter sets. Keep one.")
+        raise InputError(
+            f"{listing(given.loc[twice, keys[0]].unique())} have several parameter sets. Keep one."
+        )
     joined = people.merge(given, how="left")
     values = joined[names].apply(pd.to_numeric, errors="coerce")
     if (absent := values.isna().any(axis=1)).any():
-        raise InputError(f"{listing(joined.loc[absent, keys[0]])} have no parameters. Give numbers for everyone.")
+        raise InputError(
+            f"{listing(joined.loc[absent, keys[0]])} have no parameters. Give numbers for everyone."
+        )
     return {name: values[[name]].to_numpy(float) for name in names}
 
 
-def _tabulate(model: LearningModel, people: pd.DataFrame, choices: Choices, estimates: Estimates) -> pd.DataFrame:
+def _tabulate(
+    model: LearningModel, people: pd.DataFrame, choices: Choices, estimates: Estimates
+) -> pd.DataFrame:
     k, n, best = len(model.free), choices.scored.sum(axis=0), estimates.log_likelihood
     values = {**model.fixed, **estimates.parameters}
     at_bound = [
-        (values[name] < bounds.at(np.array(NEAR_BOUND))) | (values[name] > bounds.at(np.array(1 - NEAR_BOUND)))
+        (values[name] < bounds.at(np.array(NEAR_BOUND)))
+        | (values[name] > bounds.at(np.array(1 - NEAR_BOUND)))
         for name, bounds in model.free.items()
     ]
     return people.assign(

@@ -44,7 +44,9 @@ class GainSamples:
 
     def __call__(self, ids: Sequence[str], groups: np.ndarray) -> Gains:
         people = (
-            pd.Index(self.ids).str.removeprefix("sub-").get_indexer([str(name).removeprefix("sub-") for name in ids])
+            pd.Index(self.ids)
+            .str.removeprefix("sub-")
+            .get_indexer([str(name).removeprefix("sub-") for name in ids])
         )
         if (people < 0).any():
             raise InputError(
@@ -59,10 +61,14 @@ class GainSamples:
             weights[own] = learn_histograms(bins[:, own], flat[own], GROUP_STEPS)[0]
             by_prior[:, own] = _gains_by_prior(bins[:, own], gains[own], pooled, rng)
         mean = (weights * gains).sum(axis=1)
-        return Gains(mean, (weights * (gains - mean[:, None]) ** 2).sum(axis=1), by_prior, self.sd[people])
+        return Gains(
+            mean, (weights * (gains - mean[:, None]) ** 2).sum(axis=1), by_prior, self.sd[people]
+        )
 
 
-def _gains_by_prior(bins: np.ndarray, gains: np.ndarray, pooled: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def _gains_by_prior(
+    bins: np.ndarray, gains: np.ndarray, pooled: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
     """Gibbs sampling of one group's histograms, which a few people leave uncertain."""
     weights, people, found = np.full(gains.shape, 1 / gains.shape[1]), np.arange(len(gains)), []
     for _ in range(BURN_IN + N_PRIORS):
@@ -86,6 +92,10 @@ def sample_gains(
         return None
     shares = resample(to_shares(cloud.z), normalise(cloud.log_weight), N_SAMPLES)
     by_row = np.zeros(len(alpha))
-    by_row[choices.row[choices.real]] = (centred / ((centred**2).sum(axis=0) + 1e-300))[choices.real]
+    by_row[choices.row[choices.real]] = (centred / ((centred**2).sum(axis=0) + 1e-300))[
+        choices.real
+    ]
     gains = project_series(model, choices, to_sets(model, shares), "alpha", by_row)
-    return GainSamples(ids.astype(str), to_bins(shares).astype(np.uint8), gains.astype(np.float32), sd)
+    return GainSamples(
+        ids.astype(str), to_bins(shares).astype(np.uint8), gains.astype(np.float32), sd
+    )

@@ -26,7 +26,9 @@ class Parameter:
 
     def __post_init__(self) -> None:
         if not -np.inf < self.low < self.high < np.inf:
-            raise InputError(f"bounds [{self.low}, {self.high}] must be finite, the lower one first.")
+            raise InputError(
+                f"bounds [{self.low}, {self.high}] must be finite, the lower one first."
+            )
         if self.log and self.low <= 0:
             raise InputError(f"the lower bound {self.low} is on a log scale. Use a number above 0.")
 
@@ -68,7 +70,9 @@ class LearningModel:
         stickiness: bool = False,
         **options: Any,
     ) -> None:
-        self.name = "".join(f"_{c.lower()}" if c.isupper() else c for c in type(self).__name__).lstrip("_")
+        self.name = "".join(
+            f"_{c.lower()}" if c.isupper() else c for c in type(self).__name__
+        ).lstrip("_")
         self.parameters = dict(self.parameters)
         self.bounds, self.fixed, self.stickiness = dict(bounds or {}), dict(fixed or {}), stickiness
         if stickiness:
@@ -119,4 +123,6 @@ class LearningModel:
 
     def learn(self, state: State, trial: Trial, p: Values) -> Series:
         """Update `state` from the outcome, and return this trial's series, such as delta and alpha."""
-        raise NotImplementedError(f"{type(self).__name__} must define learn(self, state, trial, p).")
+        raise NotImplementedError(
+            f"{type(self).__name__} must define learn(self, state, trial, p)."
+        )

@@ -25,7 +25,11 @@ class Recovery:
 
 
 def recover(
-    task: Task, models: Sequence[LearningModel], method: str = "posterior", n_cohorts: int = 4, seed: int = 0
+    task: Task,
+    models: Sequence[LearningModel],
+    method: str = "posterior",
+    n_cohorts: int = 4,
+    seed: int = 0,
 ) -> Recovery:
     """Fit each model, simulate cohorts from its fitted population on the same task, and fit every model to those."""
     rng, pairs, series, wins = np.random.default_rng(seed), [], [], []
@@ -41,9 +45,15 @@ def recover(
             ]
             pairs.append(pd.merge(*both).assign(model=model.name, cohort=cohort))
             series.append(
-                _correlate_series(task.fit(trials, model, parameters=truth), fits[model.name]).assign(model=model.name)
+                _correlate_series(
+                    task.fit(trials, model, parameters=truth), fits[model.name]
+                ).assign(model=model.name)
             )
-            wins.append(_winners(pd.concat([fit.parameters for fit in fits.values()])).assign(simulated=model.name))
+            wins.append(
+                _winners(pd.concat([fit.parameters for fit in fits.values()])).assign(
+                    simulated=model.name
+                )
+            )
     parameters = pd.concat(pairs, ignore_index=True)
     confusion = pd.concat(wins).groupby(["simulated", "fitted"], sort=False).mean().reset_index()
     return Recovery(_summarise(models, parameters, pd.concat(series)), parameters, confusion)
@@ -53,7 +63,10 @@ def _correlate_series(truth: BehaviorFit, fit: BehaviorFit) -> pd.DataFrame:
     """Each person's correlation between the true and the fitted series; NaN where either is constant."""
     people, found = truth.trials["participant_id"], {}
     for name in [name for name in ("delta", "alpha", "value") if name in truth.series]:
-        x, y = (table[name] - table[name].groupby(people).transform("mean") for table in (truth.trials, fit.trials))
+        x, y = (
+            table[name] - table[name].groupby(people).transform("mean")
+            for table in (truth.trials, fit.trials)
+        )
         size = np.sqrt((x * x).groupby(people).sum() * (y * y).groupby(people).sum())
         varies = (x.abs().groupby(people).max() > 1e-12) & (y.abs().groupby(people).max() > 1e-12)
         found[f"{name}(t)"] = (x * y).groupby(people).sum() / size.where(varies)
@@ -65,30 +78,55 @@ def _winners(parameters: pd.DataFrame) -> pd.DataFrame:
     bic = parameters.pivot_table("bic", "participant_id", "model", "sum")
     found = {
         "people_by_aic": summary["n_best"] / len(bic),
-        "people_by_bic": bic.idxmin(axis=1).value_counts(normalize=True).reindex(summary.index, fill_value=0),
-        **{f"cohorts_by_{name}": (summary[name] == summary[name].min()) * 1.0 for name in ("aic", "bic")},
+        "people_by_bic": bic.idxmin(axis=1)
+        .value_counts(normalize=True)
+        .reindex(summary.index, fill_value=0),
+        **{
+            f"cohorts_by_{name}": (summary[name] == summary[name].min()) * 1.0
+            for name in ("aic", "bic")
+        },
     }
     return pd.DataFrame(found).rename_axis("fitted").reset_index()
 
 
-def _summarise(models: Sequence[LearningModel], parameters: pd.DataFrame, series: pd.DataFrame) -> pd.DataFrame:
+def _summarise(
+    models: Sequence[LearningModel], parameters: pd.DataFrame, series: pd.DataFrame
+) -> pd.DataFrame:
     rows, by_name = [], {model.name: model for model in models}
     for (model, name), found in parameters.groupby(["model", "parameter"], sort=False):
         values = found[["true", "recovered"]]
         values = np.log(values) if by_name[model].free[name].log else values
-        correlations = {"r": values.corr().iloc[0, 1], "spearman": values.corr("spearman").iloc[0, 1]}
+        correlations = {
+            "r": values.corr().iloc[0, 1],
+            "spearman": values.corr("spearman").iloc[0, 1],
+        }
         rows.append({"model": model, "quantity": name, "n": len(values)} | correlations)
     for (model, name), r in series.groupby(["model", "quantity"], sort=False)["r"]:
-        rows.append({"model": model, "quantity": name, "n": len(r), "r": r.median(), "share_poor": (r < 0.5).mean()})
-    return pd.DataFrame(rows).sort_values("model", key=lambda names: names.map(list(by_name).index), kind="stable")
+        rows.append(
+            {
+                "model": model,
+                "quantity": name,
+                "n": len(r),
+                "r": r.median(),
+                "share_poor": (r < 0.5).mean(),
+            }
+        )
+    return pd.DataFrame(rows).sort_values(
+        "model", key=lambda names: names.map(list(by_name).index), kind="stable"
+    )
 
 
 def predict_curves(
-    task: Task, model: LearningModel, fit: BehaviorFit, rng: np.random.Generator, n_cohorts: int = 20
+    task: Task,
+    model: LearningModel,
+    fit: BehaviorFit,
+    rng: np.random.Generator,
+    n_cohorts: int = 20,
 ) -> pd.DataFrame:
     """The observed learning curve beside the mean and the range of simulated cohorts."""
     simulated = pd.concat(
-        [_learning_curve(task, task.simulate(model, fit.draw(rng), rng)) for _ in range(n_cohorts)], axis=1
+        [_learning_curve(task, task.simulate(model, fit.draw(rng), rng)) for _ in range(n_cohorts)],
+        axis=1,
     )
     observed = _learning_curve(task, task.trials)
     table = pd.DataFrame(
@@ -114,7 +152,10 @@ def _learning_curve(task: Task, trials: pd.DataFrame) -> pd.Series:
         outcome = (labels["choice"] == labels["best"]).rename("best choices")
         counted &= position <= N_BINS
     else:
-        position, outcome = trials.groupby(segments(trials, starts)).cumcount(), trials["reward"].astype(float)
+        position, outcome = (
+            trials.groupby(segments(trials, starts)).cumcount(),
+            trials["reward"].astype(float),
+        )
         width = -(-(position[counted].max() + 1) // N_BINS)
         position = position // width * width + (width + 1) / 2
     return outcome[counted].groupby(position[counted].rename("trial")).mean()

@@ -37,41 +37,75 @@ class Task:
         self.keys = ["participant_id", *self.fit_by]
         people, choices = encode_people(self.trials, self.keys, self.options, list(self.reset))
         self.options = choices.options
-        self.trials = people.merge(self.trials, how="left")  # each learner's trials together, in their order
+        self.trials = people.merge(
+            self.trials, how="left"
+        )  # each learner's trials together, in their order
         self._person = segments(self.trials, self.keys)
         self._option = self._codes("choice")
-        self._rewarded = np.flatnonzero((self._option >= 0) & ~flag(self.trials, "no_feedback", False))
+        self._rewarded = np.flatnonzero(
+            (self._option >= 0) & ~flag(self.trials, "no_feedback", False)
+        )
         self._reward = self.trials["reward"].to_numpy(float)
 
     def fit(
-        self, trials: pd.DataFrame, model: LearningModel, method: str = "posterior", **arguments: Any
+        self,
+        trials: pd.DataFrame,
+        model: LearningModel,
+        method: str = "posterior",
+        **arguments: Any,
     ) -> BehaviorFit:
         return fit_behavior(
-            trials, model, method, options=self.options, reset=self.reset, fit_by=self.fit_by, **arguments
+            trials,
+            model,
+            method,
+            options=self.options,
+            reset=self.reset,
+            fit_by=self.fit_by,
+            **arguments,
         )
 
     def _codes(self, column: str) -> np.ndarray:
-        return pd.Index(self.options).get_indexer(self.trials[column].map(as_label, na_action="ignore"))
+        return pd.Index(self.options).get_indexer(
+            self.trials[column].map(as_label, na_action="ignore")
+        )
 
     @cached_property
     def is_three_decks(self) -> bool:
         """Whether every shift followed the 8-of-9 rule, with three options and a best one that wins 9 times in 10."""
         rewards = self._reward[self._rewarded]
-        if "best" not in self.trials or len(self.options or ()) != 3 or len(np.unique(rewards)) != 2:
+        if (
+            "best" not in self.trials
+            or len(self.options or ()) != 3
+            or len(np.unique(rewards)) != 2
+        ):
             return False
         correct = self._option == self._codes("best")
         for rows in np.split(np.arange(len(correct)), np.flatnonzero(np.diff(self._person)) + 1):
             met = [trial for trial in criterion_trials(correct[rows]) if trial < len(rows) - 1]
             if met != find_shifts(self.trials["best"].iloc[rows]).tolist():
                 return False
-        return abs(np.mean(rewards[correct[self._rewarded]] == rewards.max()) - WIN_PROBABILITIES.max()) < 0.05
+        return (
+            abs(
+                np.mean(rewards[correct[self._rewarded]] == rewards.max()) - WIN_PROBABILITIES.max()
+            )
+            < 0.05
+        )
 
-    def simulate(self, model: LearningModel, parameters: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
+    def simulate(
+        self, model: LearningModel, parameters: pd.DataFrame, rng: np.random.Generator
+    ) -> pd.DataFrame:
         """The trial table with the model's choices and outcomes. `parameters` has a row for each learner."""
 
         def play(pay: Pay) -> pd.DataFrame:
             return simulate_choices(
-                model, parameters, self.trials, pay, rng, keys=self.keys, options=self.options, reset=self.reset
+                model,
+                parameters,
+                self.trials,
+                pay,
+                rng,
+                keys=self.keys,
+                options=self.options,
+                reset=self.reset,
             )
 
         if not self.is_three_decks:
@@ -100,10 +134,14 @@ class Task:
 
             def draw(rows: np.ndarray, option: np.ndarray) -> np.ndarray:
                 base = (context[rows] * n_options + option) * n
-                first, here, stop = (np.searchsorted(place, base + offset) for offset in (0, rows, n))
+                first, here, stop = (
+                    np.searchsorted(place, base + offset) for offset in (0, rows, n)
+                )
                 size = np.minimum(stop - first, window)
                 start = np.clip(here - window // 2, first, stop - size)
-                return outcomes[np.where(size > 0, start + (rng.random(len(rows)) * size).astype(int), -1)]
+                return outcomes[
+                    np.where(size > 0, start + (rng.random(len(rows)) * size).astype(int), -1)
+                ]
 
             return draw
 

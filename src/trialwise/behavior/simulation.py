@@ -29,8 +29,17 @@ def simulate_choices(
     """
     model, columns = make_model(model), list(keys)
     people = pd.MultiIndex.from_frame(parameters[columns])
-    choices = encode_choices(trials, people.get_indexer(pd.MultiIndex.from_frame(trials[columns])), options, reset)
-    play(model, choices, {name: parameters[[name]].to_numpy(float) for name in model.free}, pay, rng, given)
+    choices = encode_choices(
+        trials, people.get_indexer(pd.MultiIndex.from_frame(trials[columns])), options, reset
+    )
+    play(
+        model,
+        choices,
+        {name: parameters[[name]].to_numpy(float) for name in model.free},
+        pay,
+        rng,
+        given,
+    )
     chosen = np.take_along_axis(choices.offered, choices.pick[:, None], axis=1)[:, 0]
     choice, reward = np.full(len(trials), None, object), np.full(len(trials), np.nan)
     rows = choices.row[choices.real]

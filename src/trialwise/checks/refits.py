@@ -56,7 +56,9 @@ class Refitter:
             [
                 _cross_products(np.c_[candidates[rows], y[rows]], nuisance[rows], volumes, *pair)
                 for rows, volumes in zip(
-                    run_slices([len(run) for run in designer.volumes]), designer.volumes, strict=True
+                    run_slices([len(run) for run in designer.volumes]),
+                    designer.volumes,
+                    strict=True,
                 )
             ]
             for y, pair in zip(series.to_numpy().T, noise, strict=True)
@@ -76,7 +78,9 @@ class Refitter:
         dispersion = _squares(gram, coefficients) / (self._n_free - inverse.shape[-1])
         estimable = np.abs(np.einsum("ij,ji->i", inverse[0], gram[0, :-1, :-1]) - 1) < 1e-4
         return {
-            term: (coefficients[:, i], inverse[:, i, i] * dispersion) for i, term in enumerate(varying) if estimable[i]
+            term: (coefficients[:, i], inverse[:, i, i] * dispersion)
+            for i, term in enumerate(varying)
+            if estimable[i]
         }
 
     def held_out_fit(self, terms: Sequence[Term]) -> np.ndarray:
@@ -88,10 +92,17 @@ class Refitter:
         return -self._n_free / 2 * np.log(_squares(grams, coefficients).sum(axis=1))
 
 
-def _cross_products(columns: np.ndarray, nuisance: np.ndarray, volumes: np.ndarray, a: float, b: float) -> np.ndarray:
+def _cross_products(
+    columns: np.ndarray, nuisance: np.ndarray, volumes: np.ndarray, a: float, b: float
+) -> np.ndarray:
     """One run's X'R^-1 X, with its nuisance columns regressed out."""
-    both, n = np.ascontiguousarray(np.c_[columns, nuisance[:, nuisance.any(axis=0)]]), columns.shape[1]
-    gram = both.T @ decorrelate(both, find_gaps([volumes]), *(np.full(both.shape[1], x) for x in (a, lag_one(a, b))))
+    both, n = (
+        np.ascontiguousarray(np.c_[columns, nuisance[:, nuisance.any(axis=0)]]),
+        columns.shape[1],
+    )
+    gram = both.T @ decorrelate(
+        both, find_gaps([volumes]), *(np.full(both.shape[1], x) for x in (a, lag_one(a, b)))
+    )
     return gram[:n, :n] - gram[:n, n:] @ _inverse(gram[n:, n:]) @ gram[n:, :n]
 
 

@@ -34,11 +34,19 @@ def list_variants(behavior: Behavior, parameters: pd.DataFrame) -> list[Variant]
     (main, *others), variants = behavior.models, []
     fitted = parameters[parameters["model"] == main.name]
     base = behavior.fit(main, fitted)
-    wanted = [name for name in behavior.study.modulators if name in base.series or name in behavior.study.trials.derive]
+    wanted = [
+        name
+        for name in behavior.study.modulators
+        if name in base.series or name in behavior.study.trials.derive
+    ]
 
     def modulators(fit: BehaviorFit) -> pd.DataFrame:
         has_all = set(fit.series) >= set(base.series)
-        trials = behavior.complete(fit) if has_all and behavior.study.trials.derive else fit.trials[fit.series]
+        trials = (
+            behavior.complete(fit)
+            if has_all and behavior.study.trials.derive
+            else fit.trials[fit.series]
+        )
         return trials.filter(wanted)
 
     settings = {
@@ -52,7 +60,9 @@ def list_variants(behavior: Behavior, parameters: pd.DataFrame) -> list[Variant]
         found = modulators(behavior.fit(main, fitted.assign(**values)))
         if not np.allclose(found, usual, equal_nan=True):  # gamma, for one, moves no value
             variants.append(Variant("parameters", label, found))
-    return variants + [Variant("model", model.name, modulators(behavior.fit(model))) for model in others]
+    return variants + [
+        Variant("model", model.name, modulators(behavior.fit(model))) for model in others
+    ]
 
 
 def refit_participant(
@@ -71,10 +81,17 @@ def refit_participant(
         if checks.terms and len(noise):
             regions = list(noise["roi"])
             refitter = Refitter(
-                designer, designs[name], series[regions], noise[["noise_a", "noise_b"]].to_numpy(), checks.values
+                designer,
+                designs[name],
+                series[regions],
+                noise[["noise_a", "noise_b"]].to_numpy(),
+                checks.values,
             )
             for contrast, check, term, *found in checks.run(refitter):
-                rows += [(name, contrast, roi, check, term, *pair) for roi, *pair in zip(regions, *found, strict=True)]
+                rows += [
+                    (name, contrast, roi, check, term, *pair)
+                    for roi, *pair in zip(regions, *found, strict=True)
+                ]
     return pd.DataFrame(rows, columns=COLUMNS)
 
 
@@ -82,12 +99,24 @@ class _Checks:
     """The candidate modulators of one GLM, and the models that are made of them."""
 
     def __init__(
-        self, designer: Designer, modulators: dict[str, list[str]], trials: pd.DataFrame, variants: list[Variant]
+        self,
+        designer: Designer,
+        modulators: dict[str, list[str]],
+        trials: pd.DataFrame,
+        variants: list[Variant],
     ) -> None:
         events, self.variants = designer.events, variants
-        conditions = dict(zip(events["trial_type"][~events["missed"]], events["event"][~events["missed"]], strict=True))
+        conditions = dict(
+            zip(
+                events["trial_type"][~events["missed"]],
+                events["event"][~events["missed"]],
+                strict=True,
+            )
+        )
         self.terms = [
-            Term(condition, name) for condition, event in conditions.items() for name in modulators.get(event, ())
+            Term(condition, name)
+            for condition, event in conditions.items()
+            for name in modulators.get(event, ())
         ]
         trial = events["trial"].to_numpy()
 
@@ -99,16 +128,24 @@ class _Checks:
             for name in ("reward", "value", "delta")
             if name in trials and trials[name].dtype.kind in "fi"
         }
-        rivals = {"delta": {}, "alpha": {"time on task": np.where(trial >= 0, trial / len(trials), np.nan)}}
+        rivals = {
+            "delta": {},
+            "alpha": {"time on task": np.where(trial >= 0, trial / len(trials), np.nan)},
+        }
         if {"reward", "value"} <= set(numbers):
             rivals["delta"] = {"the reward": numbers["reward"], "the value": numbers["value"]}
         if "delta" in numbers:
             rivals["alpha"]["|delta|"] = np.abs(numbers["delta"])
         self.rivals = {
-            term: [Term(term.condition, name) for name in rivals.get(term.source, ())] for term in self.terms
+            term: [Term(term.condition, name) for name in rivals.get(term.source, ())]
+            for term in self.terms
         }
         self.values = {term: events[PREFIX + term.source].to_numpy(float) for term in self.terms}
-        self.values |= {rival: rivals[term.source][rival.source] for term in self.terms for rival in self.rivals[term]}
+        self.values |= {
+            rival: rivals[term.source][rival.source]
+            for term in self.terms
+            for rival in self.rivals[term]
+        }
         for variant in variants:
             self.values |= {
                 self._under(term, variant): at_events(variant.values[term.source])
@@ -133,10 +170,15 @@ class _Checks:
             for rival in rivals if term.source == "alpha" else ():
                 found = refitter.fit([*self.terms, rival])
                 labels = {term: f"alpha beside {rival.source}", rival: rival.source}
-                yield from ((contrast, "learning_rate", label, *found[x]) for x, label in labels.items() if x in found)
+                yield from (
+                    (contrast, "learning_rate", label, *found[x])
+                    for x, label in labels.items()
+                    if x in found
+                )
         for variant in self.variants:
             swapped = {
-                term: self._under(term, variant) if term.source in self._from_model else term for term in self.terms
+                term: self._under(term, variant) if term.source in self._from_model else term
+                for term in self.terms
             }
             found = refitter.fit(list(swapped.values()))
             gain = (
@@ -148,4 +190,10 @@ class _Checks:
                 if swapped[term] in found:
                     yield "_x_".join(term), variant.check, variant.label, *found[swapped[term]]
                 if gain is not None:
-                    yield "_x_".join(term), "model", f"{HELD_OUT} of {variant.label}", gain, np.ones(len(gain))
+                    yield (
+                        "_x_".join(term),
+                        "model",
+                        f"{HELD_OUT} of {variant.label}",
+                        gain,
+                        np.ones(len(gain)),
+                    )

@@ -16,18 +16,24 @@ HIGH_VIF = 10
 Verdict = tuple[str, str]  # "pass", "fail" or "open", and the sentence
 
 
-def judge(refits: pd.DataFrame, betas: pd.DataFrame, people: pd.DataFrame, by: str | None) -> pd.DataFrame:
+def judge(
+    refits: pd.DataFrame, betas: pd.DataFrame, people: pd.DataFrame, by: str | None
+) -> pd.DataFrame:
     """robustness.tsv, from everyone's refits and their region betas. Effects count at an uncorrected p < 0.05."""
     modulated = betas[betas["contrast"].str.contains("_x_")].dropna(subset="effect")
     if modulated.empty:
         return pd.concat([pd.DataFrame(columns=COLUMNS), *_collinearity(betas)], ignore_index=True)
     tests = pd.concat([_test_refits(refits), _test_scales(modulated, people, by)])
     main = tests[tests["term"] == "raw, weighted"].set_index(KEYS)
-    rules = dict(zip(CHECKS, (_prediction_error, _learning_rate, _parameters, _model, _scale), strict=False))
+    rules = dict(
+        zip(CHECKS, (_prediction_error, _learning_rate, _parameters, _model, _scale), strict=False)
+    )
     tables = []
     for (*key, check), rows in tests.dropna(subset="p").groupby([*KEYS, "check"], sort=False):
         if tuple(key) in main.index:
-            result, sentence = rules[check](rows.set_index("term"), _direction(main.loc[tuple(key)]))
+            result, sentence = rules[check](
+                rows.set_index("term"), _direction(main.loc[tuple(key)])
+            )
             tables.append(rows.assign(result=result, verdict=sentence))
     table = pd.concat([*tables, *_collinearity(betas)], ignore_index=True)
     table = table.sort_values("check", key=lambda checks: checks.map(CHECKS.index), kind="stable")
@@ -58,11 +64,17 @@ def _test_scales(betas: pd.DataFrame, people: pd.DataFrame, by: str | None) -> p
         _per_person(betas.assign(effect=betas["effect"] * betas["modulator_sd"].fillna(1)), KEYS),
     )
     tables = []
-    for name, effects in {"raw, weighted": raw, "z-scored, plain": scaled.drop(columns="variance")}.items():
+    for name, effects in {
+        "raw, weighted": raw,
+        "z-scored, plain": scaled.drop(columns="variance"),
+    }.items():
         tests = compare_groups(effects, people, by or (), plain=False)
         tests = tests[(tests["groups"] == "all") | (tests["test"] == "two_sample")]
         tables.append(
-            tests.assign(check="scale", term=np.where(tests["groups"] == "all", name, name + ": " + tests["groups"]))
+            tests.assign(
+                check="scale",
+                term=np.where(tests["groups"] == "all", name, name + ": " + tests["groups"]),
+            )
         )
     return pd.concat(tables)
 
@@ -97,9 +109,15 @@ def _learning_rate(rows: pd.DataFrame, main: int) -> Verdict:
     if not (main and rivals):
         return "open", "There is no effect of alpha to explain."
     if winners := [name for name in lost if _direction(rows.loc[name])]:
-        return "fail", f"The effect of alpha goes when {' or '.join(winners)} is in the model, and the rival's stays."
+        return (
+            "fail",
+            f"The effect of alpha goes when {' or '.join(winners)} is in the model, and the rival's stays.",
+        )
     if lost:
-        return "open", f"Alpha cannot be told apart from {' or '.join(lost)}: fitted together, neither is significant."
+        return (
+            "open",
+            f"Alpha cannot be told apart from {' or '.join(lost)}: fitted together, neither is significant.",
+        )
     return "pass", f"The effect of alpha survives {' and '.join(rivals)} in the model."
 
 
@@ -143,13 +161,19 @@ def _model(rows: pd.DataFrame, main: int) -> Verdict:
     if effects.empty:
         result = "fail" if better else "pass" if len(fits) and not tied else "open"
         return result, f"No other model has a varying form of this modulator, and {ranking}."
-    holds = f"does not hold under {listing(lost)}" if lost else f"holds under {listing(effects.index)}"
+    holds = (
+        f"does not hold under {listing(lost)}" if lost else f"holds under {listing(effects.index)}"
+    )
     return "fail" if lost or better else "pass", f"The effect {holds}, and {ranking}."
 
 
 def _scale(rows: pd.DataFrame, main: int) -> Verdict:
     directions = rows.apply(_direction, axis=1)
-    pairs = {name: name.replace("raw, weighted", "z-scored, plain") for name in rows.index if name.startswith("raw")}
+    pairs = {
+        name: name.replace("raw, weighted", "z-scored, plain")
+        for name in rows.index
+        if name.startswith("raw")
+    }
     differing = [
         name.partition(": ")[2] or "the mean"
         for name, other in pairs.items()
@@ -166,7 +190,9 @@ def _scale(rows: pd.DataFrame, main: int) -> Verdict:
 
 def _collinearity(betas: pd.DataFrame) -> Iterator[pd.DataFrame]:
     """For every contrast of every design. These do not depend on the region."""
-    for (analysis, contrast), rows in betas.dropna(subset="vif").groupby(["analysis", "contrast"], sort=False):
+    for (analysis, contrast), rows in betas.dropna(subset="vif").groupby(
+        ["analysis", "contrast"], sort=False
+    ):
         rows = rows.drop_duplicates(rows.columns.intersection(["participant_id", "session"]))
         high, vif = (rows["vif"] > HIGH_VIF).sum(), rows["vif"].median()
         sentence = (
@@ -177,5 +203,12 @@ def _collinearity(betas: pd.DataFrame) -> Iterator[pd.DataFrame]:
             "term": ["median VIF", "largest VIF", "median efficiency"],
             "estimate": [vif, rows["vif"].max(), rows["efficiency"].median()],
         }
-        labels = {"analysis": analysis, "contrast": contrast, "check": "collinearity", "n": len(rows)}
-        yield pd.DataFrame(numbers | labels).assign(result="fail" if vif > HIGH_VIF else "pass", verdict=sentence)
+        labels = {
+            "analysis": analysis,
+            "contrast": contrast,
+            "check": "collinearity",
+            "n": len(rows),
+        }
+        yield pd.DataFrame(numbers | labels).assign(
+            result="fail" if vif > HIGH_VIF else "pass", verdict=sentence
+        )

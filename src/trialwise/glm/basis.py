@@ -44,12 +44,16 @@ class Basis:
 
     def __init__(self, design: np.ndarray, run_lengths: Sequence[int]) -> None:
         if not np.isfinite(design).all():
-            raise InputError("the design holds values that are no numbers. Fill them in, or drop those columns.")
+            raise InputError(
+                "the design holds values that are no numbers. Fill them in, or drop those columns."
+            )
         self.runs, self._scale = run_slices(run_lengths), _lengths(design)
         design = design / self._scale
         present = np.array([design[rows].any(axis=0) for rows in self.runs])
         is_own = present & (present.sum(axis=0) == 1)
-        own = [orthonormal(design[rows][:, mine]) for rows, mine in zip(self.runs, is_own, strict=True)]
+        own = [
+            orthonormal(design[rows][:, mine]) for rows, mine in zip(self.runs, is_own, strict=True)
+        ]
         shared = design[:, present.sum(axis=0) > 1]
         for rows, vectors in zip(self.runs, own, strict=True):
             shared[rows] -= vectors @ (vectors.T @ shared[rows])
@@ -62,9 +66,13 @@ class Basis:
                 f"{len(design)} retained volumes are too few for {self.rank} regressors. "
                 "Use fewer confounds, or censor less."
             )
-        self.blocks = [np.hstack([vectors, shared[rows]]) for rows, vectors in zip(self.runs, own, strict=True)]
+        self.blocks = [
+            np.hstack([vectors, shared[rows]]) for rows, vectors in zip(self.runs, own, strict=True)
+        ]
         last = slice(self.rank - self.n_shared, self.rank)
-        self.places = [np.r_[mine, last] for mine in run_slices([vectors.shape[1] for vectors in own])]
+        self.places = [
+            np.r_[mine, last] for mine in run_slices([vectors.shape[1] for vectors in own])
+        ]
         self._design = self.coordinates(design)
         self._inverse = np.linalg.pinv(self._design, rtol=TOLERANCE / 100)
 

@@ -33,13 +33,19 @@ class RegionSeries:
 
     def seed(self, name: str, summary: str) -> np.ndarray:
         """A region's series as a seed. One given as a table has no voxels, so it is its own eigenvariate."""
-        table = self.eigenvariates if summary == "eigenvariate" and name in self.eigenvariates else self.series
+        table = (
+            self.eigenvariates
+            if summary == "eigenvariate" and name in self.eigenvariates
+            else self.series
+        )
         return table[name].to_numpy()
 
 
 def locate(region: Region, index: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """A region's positions among the voxels `index`, and its weights there."""
-    _, positions, inside = np.intersect1d(index, region.index, assume_unique=True, return_indices=True)
+    _, positions, inside = np.intersect1d(
+        index, region.index, assume_unique=True, return_indices=True
+    )
     return positions, region.weights[inside]
 
 
@@ -92,10 +98,17 @@ def fit_regions(
             "roi": np.tile(names, len(listed)),
             "effect": effects.ravel(),
             "variance": variances.ravel(),
-            **{column: np.tile(values, len(listed)) for column, values in regions.extent.loc[names].items()},
+            **{
+                column: np.tile(values, len(listed))
+                for column, values in regions.extent.loc[names].items()
+            },
             "noise_a": a.ravel(),
             "noise_b": b.ravel(),
-            "note": [skipped.get(name, None if covered else uncovered) for name in listed for covered in has_data],
+            "note": [
+                skipped.get(name, None if covered else uncovered)
+                for name in listed
+                for covered in has_data
+            ],
         }
     )
 
@@ -119,7 +132,9 @@ def extract_betas(
     `participant_id` if the model has a `subject_label`.
     """
     if not isinstance(model, ArmaFirstLevelModel) or not hasattr(model, "results_"):
-        raise InputError('give a fitted ArmaFirstLevelModel. For nilearn\'s own fit, use its noise_model="ar1".')
+        raise InputError(
+            'give a fitted ArmaFirstLevelModel. For nilearn\'s own fit, use its noise_model="ar1".'
+        )
     if isinstance(regions, SpatialImage | Path) or (
         isinstance(regions, Mapping) and set(regions) <= {"center", "radius", "image", "labels"}
     ):
@@ -136,7 +151,10 @@ def extract_betas(
     with model.read_voxels(restrict_mask(mask, placed)) as voxels:
         series = average_regions(voxels, placed)
     table = fit_regions(
-        model.model_of(np.array(list(weights.values()))) if weights else None, list(weights), series, skipped
+        model.model_of(np.array(list(weights.values()))) if weights else None,
+        list(weights),
+        series,
+        skipped,
     )
     if model.subject_label:
         table.insert(0, "participant_id", f"sub-{str(model.subject_label).removeprefix('sub-')}")
@@ -145,7 +163,9 @@ def extract_betas(
 
 def _by_name(items: Any) -> Mapping[str, Any]:
     return (
-        items if isinstance(items, Mapping) else {name: name for name in ([items] if isinstance(items, str) else items)}
+        items
+        if isinstance(items, Mapping)
+        else {name: name for name in ([items] if isinstance(items, str) else items)}
     )
 
 
@@ -154,5 +174,7 @@ def _place(definition: Definition, grid: SpatialImage) -> Region:
     if on_grid and np.allclose(definition.affine, grid.affine):  # type: ignore[union-attr]
         shares = np.asarray(definition.dataobj, float).ravel(order="F")  # type: ignore[union-attr]
         if 0 < shares.max() <= 1 and shares.min() >= 0:
-            return Region(np.flatnonzero(shares), shares[shares > 0], shares.sum(), grid.shape, grid.affine)
+            return Region(
+                np.flatnonzero(shares), shares[shares > 0], shares.sum(), grid.shape, grid.affine
+            )
     return place_region(region_shapes(definition), grid)

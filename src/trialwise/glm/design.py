@@ -7,14 +7,21 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from nilearn.glm.first_level import compute_regressor, glover_hrf, make_first_level_design_matrix, spm_hrf
+from nilearn.glm.first_level import (
+    compute_regressor,
+    glover_hrf,
+    make_first_level_design_matrix,
+    spm_hrf,
+)
 
 from trialwise.errors import InputError, listing, located, require
 from trialwise.glm.basis import run_slices
 from trialwise.glm.events import centre, check_events, true_or_false
 
 HRF_MODELS = [
-    name + extra for name in ("spm", "glover") for extra in ("", " + derivative", " + derivative + dispersion")
+    name + extra
+    for name in ("spm", "glover")
+    for extra in ("", " + derivative", " + derivative + dispersion")
 ]
 OVERSAMPLING = 50
 Columns = dict[str, np.ndarray]
@@ -54,18 +61,28 @@ def make_design(
     runs, times = per_run(events), [np.asarray(frames, float) for frames in per_run(frame_times)]
     confounds = [None] * len(runs) if confounds is None else per_run(confounds)
     if not len(runs) == len(times) == len(confounds):
-        raise InputError("give `events`, `frame_times` and `confounds` for the same number of runs.")
+        raise InputError(
+            "give `events`, `frame_times` and `confounds` for the same number of runs."
+        )
     for number, (table, frames) in enumerate(zip(runs, times, strict=True), 1):
         with located(f"events of run {number}"):
             check_events(table, frames)
-            if "modulation" in table and not any("modulation" in names for names in (modulators or {}).values()):
-                raise InputError("the column `modulation` would be ignored. Name it in `modulators`, or drop it.")
+            if "modulation" in table and not any(
+                "modulation" in names for names in (modulators or {}).values()
+            ):
+                raise InputError(
+                    "the column `modulation` would be ignored. Name it in `modulators`, or drop it."
+                )
     task = pd.DataFrame(task_columns(pool_runs(runs), times, modulators or {}, hrf_model, scale))
     designs = []
-    for rows, frames, table in zip(run_slices([len(t) for t in times]), times, confounds, strict=True):
+    for rows, frames, table in zip(
+        run_slices([len(t) for t in times]), times, confounds, strict=True
+    ):
         nuisance = nuisance_columns(frames, table, high_pass)
         # The prefix tells ArmaFirstLevelModel that each run estimates this column for itself.
-        nuisance = nuisance.rename(columns=lambda name: name if NUISANCE.fullmatch(name) else f"confound_{name}")
+        nuisance = nuisance.rename(
+            columns=lambda name: name if NUISANCE.fullmatch(name) else f"confound_{name}"
+        )
         designs.append(pd.concat([task[rows].set_axis(frames), nuisance], axis=1))
     return designs[0] if isinstance(events, pd.DataFrame) else designs
 
@@ -110,7 +127,9 @@ def task_columns(
 def _numbers(column: pd.Series) -> np.ndarray:
     values = pd.to_numeric(column, errors="coerce").astype(float)
     if (bad := column.notna() & ~np.isfinite(values)).any():
-        raise InputError(f"the modulator {column.name} holds {column[bad].iloc[0]!r}. Use finite numbers, or n/a.")
+        raise InputError(
+            f"the modulator {column.name} holds {column[bad].iloc[0]!r}. Use finite numbers, or n/a."
+        )
     return values.to_numpy()
 
 
@@ -138,7 +157,10 @@ def convolve(
             timing = np.array([onset[used], duration[used], weight[used]]).tobytes()
             response = _respond(timing, np.asarray(frames, float).tobytes(), hrf_model)
             parts.append(response / _peak(hrf_model, frames[1] - frames[0], median))
-        columns |= {name + suffix: column for suffix, column in zip(suffixes, np.vstack(parts).T, strict=True)}
+        columns |= {
+            name + suffix: column
+            for suffix, column in zip(suffixes, np.vstack(parts).T, strict=True)
+        }
     return columns
 
 
@@ -148,7 +170,9 @@ def _respond(timing: bytes, frame_times: bytes, hrf_model: str) -> np.ndarray:
     if not condition.size:
         return np.zeros((len(frames), 1 + hrf_model.count("+")))
     earliest = min(-24, np.floor(condition[0].min() - frames[0]))
-    return compute_regressor(condition, hrf_model, frames, oversampling=OVERSAMPLING, min_onset=earliest)[0]
+    return compute_regressor(
+        condition, hrf_model, frames, oversampling=OVERSAMPLING, min_onset=earliest
+    )[0]
 
 
 @lru_cache(maxsize=32)
@@ -161,20 +185,30 @@ def _peak(hrf_model: str, t_r: float, duration: float) -> float:
     """Height of the response to one event. nilearn gives the shortest events one step of its fine grid."""
     total = _hrf_integral(hrf_model, t_r)
     steps = np.arange(len(total))
-    return (total - np.interp(steps - max(1, duration / t_r * OVERSAMPLING), steps, total, left=0)).max()
+    return (
+        total - np.interp(steps - max(1, duration / t_r * OVERSAMPLING), steps, total, left=0)
+    ).max()
 
 
-def nuisance_columns(frame_times: np.ndarray, confounds: pd.DataFrame | None, high_pass: float) -> pd.DataFrame:
+def nuisance_columns(
+    frame_times: np.ndarray, confounds: pd.DataFrame | None, high_pass: float
+) -> pd.DataFrame:
     """One run's confounds, cosine drifts and constant."""
     frames = np.asarray(frame_times, float)
     drift = _drift(frames.tobytes(), high_pass)
     if confounds is None:
         return drift.copy()
     if len(confounds) != len(frames):
-        raise InputError(f"the confounds have {len(confounds)} rows for {len(frames)} volumes. Give one row a volume.")
-    confounds = pd.DataFrame(confounds).rename(columns=lambda c: c if isinstance(c, str) else f"confound_{c}")
+        raise InputError(
+            f"the confounds have {len(confounds)} rows for {len(frames)} volumes. Give one row a volume."
+        )
+    confounds = pd.DataFrame(confounds).rename(
+        columns=lambda c: c if isinstance(c, str) else f"confound_{c}"
+    )
     if confounds.isna().any(axis=None):
-        raise InputError(f"the confounds {listing(confounds.columns[confounds.isna().any()])} have gaps. Fill them in.")
+        raise InputError(
+            f"the confounds {listing(confounds.columns[confounds.isna().any()])} have gaps. Fill them in."
+        )
     return pd.concat([(confounds - confounds.mean()).set_axis(frames), drift], axis=1)
 
 
@@ -182,30 +216,48 @@ def nuisance_columns(frame_times: np.ndarray, confounds: pd.DataFrame | None, hi
 def _drift(frame_times: bytes, high_pass: float) -> pd.DataFrame:
     frames = np.frombuffer(frame_times)
     if high_pass * (frames[1] - frames[0]) >= 0.25:
-        raise InputError(f"high_pass = {high_pass:g} would remove most of the signal. Give it in Hz, such as 0.0078.")
-    return make_first_level_design_matrix(frames, drift_model="cosine" if high_pass else None, high_pass=high_pass)
+        raise InputError(
+            f"high_pass = {high_pass:g} would remove most of the signal. Give it in Hz, such as 0.0078."
+        )
+    return make_first_level_design_matrix(
+        frames, drift_model="cosine" if high_pass else None, high_pass=high_pass
+    )
 
 
 def stack_runs(designs: Sequence[pd.DataFrame], shared: Collection[str]) -> pd.DataFrame:
     """One model over all runs: `shared` columns are joined by name, and the others become `run<N>_<name>`."""
     renamed = [
-        design.rename(columns=lambda name, run=run: name if name in shared or len(designs) == 1 else f"run{run}_{name}")
+        design.rename(
+            columns=lambda name, run=run: (
+                name if name in shared or len(designs) == 1 else f"run{run}_{name}"
+            )
+        )
         for run, design in enumerate(designs, 1)
     ]
     names = list(dict.fromkeys(name for design in renamed for name in design.columns))
     names.sort(key=lambda name: name not in shared and len(designs) > 1)
-    values = np.vstack([design.reindex(columns=names, fill_value=0.0).to_numpy(float) for design in renamed])
+    values = np.vstack(
+        [design.reindex(columns=names, fill_value=0.0).to_numpy(float) for design in renamed]
+    )
     return pd.DataFrame(values, columns=names)
 
 
-def trial_responses(events: pd.DataFrame, frame_times: Sequence[np.ndarray], hrf_model: str) -> np.ndarray:
+def trial_responses(
+    events: pd.DataFrame, frame_times: Sequence[np.ndarray], hrf_model: str
+) -> np.ndarray:
     """Each event's own regressor over all runs, scaled as `convolve` scales them: shape (volumes, events).
 
     They are read off the integral of nilearn's HRF, which is far quicker than a convolution for each.
     """
-    onset, duration, run = events["onset"].to_numpy(float), events["duration"].to_numpy(float), events.index.to_numpy()
+    onset, duration, run = (
+        events["onset"].to_numpy(float),
+        events["duration"].to_numpy(float),
+        events.index.to_numpy(),
+    )
     responses = np.zeros((sum(map(len, frame_times)), len(events)))
-    for number, (rows, frames) in enumerate(zip(run_slices([len(t) for t in frame_times]), frame_times, strict=True)):
+    for number, (rows, frames) in enumerate(
+        zip(run_slices([len(t) for t in frame_times]), frame_times, strict=True)
+    ):
         t_r, own = frames[1] - frames[0], run == number
         total, step = _hrf_integral(hrf_model, t_r), t_r / OVERSAMPLING
         since = (frames[:, None] - onset[own]) / step

@@ -49,24 +49,35 @@ class Designer:
         self.frame_times = [scan.frame_times for scan in scans]
         self.runs = run_slices([len(times) for times in self.frame_times])
         self.volumes = [scan.volumes for scan in scans if len(scan.volumes)]
-        self.kept = np.concatenate([rows.start + scan.volumes for rows, scan in zip(self.runs, scans, strict=True)])
+        self.kept = np.concatenate(
+            [rows.start + scan.volumes for rows, scan in zip(self.runs, scans, strict=True)]
+        )
 
     @cached_property
     def _nuisance_by_run(self) -> list[pd.DataFrame]:
         high_pass = self.study.first_level.high_pass
-        return [nuisance_columns(scan.frame_times, scan.confounds, high_pass) for scan in self.scans]
+        return [
+            nuisance_columns(scan.frame_times, scan.confounds, high_pass) for scan in self.scans
+        ]
 
     @cached_property
     def nuisance(self) -> pd.DataFrame:
         """Every run's nuisance columns, for all volumes."""
         table = stack_runs(self._nuisance_by_run, shared=())
-        return table.rename(columns=lambda name: f"confound_{name}" if is_task_column(name) else name)
+        return table.rename(
+            columns=lambda name: f"confound_{name}" if is_task_column(name) else name
+        )
 
     def all(self, regions: RegionSeries) -> list[Design]:
         """Every GLM of the study, and every PPI that has a seed."""
-        glms = [self.glm(name, glm.modulators, glm.scale, glm.contrasts) for name, glm in self.study.glms.items()]
+        glms = [
+            self.glm(name, glm.modulators, glm.scale, glm.contrasts)
+            for name, glm in self.study.glms.items()
+        ]
         ppis = self.study.seed_ppis.items()
-        return glms + [self.ppi(name, ppi, seed, regions.seed(seed, ppi.summary)) for name, (ppi, seed) in ppis]
+        return glms + [
+            self.ppi(name, ppi, seed, regions.seed(seed, ppi.summary)) for name, (ppi, seed) in ppis
+        ]
 
     def glm(
         self,
@@ -79,11 +90,18 @@ class Designer:
         tested = {column: column for column in columns if not column.endswith(NOT_TESTED)}
         return self.finish(name, columns, tested | dict(formulas or {}))
 
-    def task_columns(self, modulators: Mapping[str, Sequence[str]], scale: str = "centre") -> Columns:
+    def task_columns(
+        self, modulators: Mapping[str, Sequence[str]], scale: str = "centre"
+    ) -> Columns:
         """Every event's regressors. A split event's modulators apply to each of its conditions."""
         conditions = dict(zip(self.events["trial_type"], self.events["event"], strict=True))
-        by_condition = {name: [PREFIX + x for x in modulators.get(event, ())] for name, event in conditions.items()}
-        columns = task_columns(self.events, self.frame_times, by_condition, self.study.first_level.hrf_model, scale)
+        by_condition = {
+            name: [PREFIX + x for x in modulators.get(event, ())]
+            for name, event in conditions.items()
+        }
+        columns = task_columns(
+            self.events, self.frame_times, by_condition, self.study.first_level.hrf_model, scale
+        )
         # A split event keeps its own name only for its missed trials.
         only_missed = [name for name, event in self.study.events.items() if event.split_by]
         return {
@@ -96,8 +114,13 @@ class Designer:
     def all_task_columns(self) -> Columns:
         """Every event and every modulator of any of the study's GLMs."""
         glms = self.study.glms.values()
-        names = {event: [x for glm in glms for x in glm.modulators.get(event, ())] for event in self.study.events}
-        return self.task_columns({event: list(dict.fromkeys(found)) for event, found in names.items()})
+        names = {
+            event: [x for glm in glms for x in glm.modulators.get(event, ())]
+            for event in self.study.events
+        }
+        return self.task_columns(
+            {event: list(dict.fromkeys(found)) for event, found in names.items()}
+        )
 
     def seed(self, series: np.ndarray) -> Seed:
         full = np.full(self.runs[-1].stop, np.nan)
@@ -113,17 +136,29 @@ class Designer:
         with located(f"{self.study.path}: [ppi.{name}]"):
             weights = psych_weights(events[PREFIX + ppi.by].rename(ppi.by), ppi.generalised)
         if "" not in weights:
-            weights = {self.study.spell_condition(suffix): weight for suffix, weight in weights.items()}
-        tested = {f"ppi{suffix}": f"ppi{suffix}" for suffix in weights if "" not in weights or not suffix}
+            weights = {
+                self.study.spell_condition(suffix): weight for suffix, weight in weights.items()
+            }
+        tested = {
+            f"ppi{suffix}": f"ppi{suffix}" for suffix in weights if "" not in weights or not suffix
+        }
         if events.empty or not np.isfinite(series).all():
             reason = (
-                f"there is no {ppi.event} event" if events.empty else f"too little of the seed {seed} lies in the data"
+                f"there is no {ppi.event} event"
+                if events.empty
+                else f"too little of the seed {seed} lies in the data"
             )
-            return Design(name, pd.DataFrame(), None, [], dict.fromkeys(tested | ppi.contrasts, reason))
-        columns = ppi_columns(self.seed(series), events, weights, ppi.deconvolve, self.study.first_level.hrf_model)
+            return Design(
+                name, pd.DataFrame(), None, [], dict.fromkeys(tested | ppi.contrasts, reason)
+            )
+        columns = ppi_columns(
+            self.seed(series), events, weights, ppi.deconvolve, self.study.first_level.hrf_model
+        )
         if ppi.adjust:
             if both := set(columns) & set(self.all_task_columns):
-                raise InputError(f"{self.study.path}: a PPI has columns called {listing(both)}. Rename that event.")
+                raise InputError(
+                    f"{self.study.path}: a PPI has columns called {listing(both)}. Rename that event."
+                )
             columns |= self.all_task_columns
         return self.finish(name, columns, tested | ppi.contrasts, prefix="ppi_")
 
@@ -141,7 +176,9 @@ class Designer:
         basis = Basis(matrix, [len(run) for run in self.volumes])
         unit = dict(zip(columns, np.eye(len(columns), matrix.shape[1]), strict=True))
         unit = {
-            column.removeprefix(prefix): weights for column, weights in unit.items() if column.startswith(prefix)
+            column.removeprefix(prefix): weights
+            for column, weights in unit.items()
+            if column.startswith(prefix)
         } | unit
         weights, skipped = {}, {}
         for contrast, formula in formulas.items():
@@ -153,13 +190,19 @@ class Designer:
             if basis.estimable(vector[None])[0]:
                 weights[contrast] = vector
             elif not all(matrix[:, unit[column].argmax()].any() for column in needs):
-                skipped[contrast] = "not estimable: the modulator is constant, or the condition has no trials"
+                skipped[contrast] = (
+                    "not estimable: the modulator is constant, or the condition has no trials"
+                )
             else:
                 skipped[contrast] = "not estimable: its regressor is a combination of the others"
         with located(self.study.path):
             refuse_alike(list(formulas), "contrasts")
         noise_model = noise_model or self.study.first_level.noise_model
-        model = Model(basis, np.array(list(weights.values())), self.volumes, noise_model) if weights else None
+        model = (
+            Model(basis, np.array(list(weights.values())), self.volumes, noise_model)
+            if weights
+            else None
+        )
         return Design(name, task, model, list(weights), skipped)
 
     def modulator_sd(self, name: str) -> dict[str, float]:
@@ -168,14 +211,19 @@ class Designer:
         return {
             f"{condition}_x_{modulator}": float(rows[PREFIX + modulator].std())
             for (event, condition), rows in answered.groupby(["event", "trial_type"])
-            for modulator in (glm.modulators.get(event, ()) if glm and glm.scale == "centre" else ())
+            for modulator in (
+                glm.modulators.get(event, ()) if glm and glm.scale == "centre" else ()
+            )
         }
 
     def diagnostics(self, design: Design) -> pd.DataFrame:
         """Each contrast's efficiency under white noise, and how far all other columns inflate its variance."""
         if not design.model:
             return pd.DataFrame(columns=["vif", "efficiency"], dtype=float)
-        task, weights = design.task.to_numpy()[self.kept], design.model.contrasts[:, : design.task.shape[1]]
+        task, weights = (
+            design.task.to_numpy()[self.kept],
+            design.model.contrasts[:, : design.task.shape[1]],
+        )
         variance = (design.model.basis.translate(design.model.contrasts) ** 2).sum(axis=1)
         alone = weights**2 @ (1 / (len(task) * task.var(axis=0)).clip(1e-300))
         return pd.DataFrame({"vif": variance / alone, "efficiency": 1 / variance}, design.contrasts)

@@ -97,15 +97,29 @@ class ArmaFirstLevelModel(FirstLevelModel):
         require("signal_scaling", [self.signal_scaling], [0])
         self.run_imgs_ = [load_image(image, ndim=4) for image in per_run(run_imgs)]
         if design_matrices is None:
-            designs = list(map(self._make_design, self.run_imgs_, self._each(events), self._each(confounds)))
+            designs = list(
+                map(self._make_design, self.run_imgs_, self._each(events), self._each(confounds))
+            )
         elif events is not None or confounds is not None:
-            raise InputError("`events` and `confounds` would be ignored beside `design_matrices`. Put them into those.")
+            raise InputError(
+                "`events` and `confounds` would be ignored beside `design_matrices`. Put them into those."
+            )
         else:
             designs = [_as_table(design) for design in self._each(design_matrices)]
         self.volumes_ = list(map(_retained, self.run_imgs_, designs, self._each(sample_masks)))
-        own = {*self.run_columns, *(name for design in designs for name in design.attrs.get("confounds", ()))}
-        shared = {name for design in designs for name in design if name not in own and not NUISANCE.fullmatch(name)}
-        design = stack_runs([table.iloc[kept] for table, kept in zip(designs, self.volumes_, strict=True)], shared)
+        own = {
+            *self.run_columns,
+            *(name for design in designs for name in design.attrs.get("confounds", ())),
+        }
+        shared = {
+            name
+            for design in designs
+            for name in design
+            if name not in own and not NUISANCE.fullmatch(name)
+        }
+        design = stack_runs(
+            [table.iloc[kept] for table, kept in zip(designs, self.volumes_, strict=True)], shared
+        )
         self.design_matrices_ = [design]
         self.task_columns_ = [name for name in design if name in shared]
         # Weights by position mean the same in the user's designs as in ours only up to here.
@@ -114,11 +128,23 @@ class ArmaFirstLevelModel(FirstLevelModel):
         self.basis_ = Basis(design.to_numpy(), [len(kept) for kept in self.volumes_])
         mask = self._find_mask()
         with self.read_voxels(mask) as voxels:
-            (fit,), usable = fit_voxels([self.model_of(np.eye(design.shape[1]))], voxels, self.n_jobs)
-        self.masker_ = NiftiMasker(mask, smoothing_fwhm=self.smoothing_fwhm, standardize=None, reports=False).fit()
+            (fit,), usable = fit_voxels(
+                [self.model_of(np.eye(design.shape[1]))], voxels, self.n_jobs
+            )
+        self.masker_ = NiftiMasker(
+            mask, smoothing_fwhm=self.smoothing_fwhm, standardize=None, reports=False
+        ).fit()
         self.n_elements_, self.fir_delays_ = voxels.count, self.fir_delays or [0]
-        self._keep(fit, order=voxels.to_volume(np.arange(voxels.count))[np.asarray(mask.dataobj) > 0].astype(int))
-        self.noise_ = {k: nib.Nifti1Image(voxels.to_volume(x * usable), mask.affine) for k, x in fit.noise_maps.items()}
+        self._keep(
+            fit,
+            order=voxels.to_volume(np.arange(voxels.count))[np.asarray(mask.dataobj) > 0].astype(
+                int
+            ),
+        )
+        self.noise_ = {
+            k: nib.Nifti1Image(voxels.to_volume(x * usable), mask.affine)
+            for k, x in fit.noise_maps.items()
+        }
         return self
 
     def read_voxels(self, mask: nib.Nifti1Image) -> Voxels:
@@ -143,11 +169,19 @@ class ArmaFirstLevelModel(FirstLevelModel):
         names = list(self.design_matrices_[0].columns)
         given = per_run(contrast_def)
         if any(not np.array_equal(other, given[0]) for other in given):
-            raise InputError("the runs form one model: give the contrast once, and an F contrast as one 2D array.")
+            raise InputError(
+                "the runs form one model: give the contrast once, and an F contrast as one 2D array."
+            )
         weights = (
-            self._parse(given[0], names) if isinstance(given[0], str) else np.atleast_2d(np.asarray(given[0], float))
+            self._parse(given[0], names)
+            if isinstance(given[0], str)
+            else np.atleast_2d(np.asarray(given[0], float))
         )
-        if not isinstance(given[0], str) and weights.shape[1] != len(names) and weights[:, self.n_aligned_ :].any():
+        if (
+            not isinstance(given[0], str)
+            and weights.shape[1] != len(names)
+            and weights[:, self.n_aligned_ :].any()
+        ):
             raise InputError(
                 "the runs' columns differ, or are their own, at these weights. Name the columns in an expression."
             )
@@ -168,7 +202,9 @@ class ArmaFirstLevelModel(FirstLevelModel):
                 f"{expression!r} is no contrast of the columns {listing(names, 30)}. Check its spelling."
             ) from None
 
-    def compute_contrast(self, contrast_def: Any, stat_type: str | None = None, output_type: str = "z_score") -> Any:
+    def compute_contrast(
+        self, contrast_def: Any, stat_type: str | None = None, output_type: str = "z_score"
+    ) -> Any:
         """As in nilearn, but a contrast that the design cannot determine is refused."""
         require("output_type", [output_type], [*OUTPUTS, "all"])
         weights = self.contrast_weights(contrast_def)
@@ -176,12 +212,16 @@ class ArmaFirstLevelModel(FirstLevelModel):
         images = {}
         for name in OUTPUTS if output_type == "all" else [output_type]:
             by_table = name == "z_score" and contrast.stat_type == "t"
-            values = t_to_z(contrast.stat(), contrast.dof) if by_table else getattr(contrast, name)()
+            values = (
+                t_to_z(contrast.stat(), contrast.dof) if by_table else getattr(contrast, name)()
+            )
             images[name] = self.masker_.inverse_transform(values)
         return images if output_type == "all" else images[output_type]
 
     def generate_report(self, *args: Any, **kwargs: Any) -> NoReturn:
-        raise NotImplementedError("nilearn's report would describe another model. Use `trialwise run` for a report.")
+        raise NotImplementedError(
+            "nilearn's report would describe another model. Use `trialwise run` for a report."
+        )
 
     @property
     def predicted_(self) -> list[nib.Nifti1Image]:
@@ -189,7 +229,9 @@ class ArmaFirstLevelModel(FirstLevelModel):
         betas = np.zeros((self.design_matrices_[0].shape[1], self.n_elements_), np.float32)
         for label, result in self.results_[0].items():
             betas[:, self.labels_[0] == label] = result.theta
-        return [self.masker_.inverse_transform(self.design_matrices_[0].to_numpy(np.float32) @ betas)]
+        return [
+            self.masker_.inverse_transform(self.design_matrices_[0].to_numpy(np.float32) @ betas)
+        ]
 
     @property
     def residuals_(self) -> list[nib.Nifti1Image]:
@@ -202,7 +244,9 @@ class ArmaFirstLevelModel(FirstLevelModel):
 
     @property
     def r_square_(self) -> NoReturn:
-        raise AttributeError("R squared has no single meaning under ARMA noise. Use `residuals_` and `predicted_`.")
+        raise AttributeError(
+            "R squared has no single meaning under ARMA noise. Use `residuals_` and `predicted_`."
+        )
 
     predicted, residuals, r_square = predicted_, residuals_, r_square_  # nilearn's older names
 
@@ -217,12 +261,17 @@ class ArmaFirstLevelModel(FirstLevelModel):
     def _make_design(self, image: SpatialImage, events: Any, confounds: Any) -> pd.DataFrame:
         if events is None or self.t_r is None:
             raise InputError("give `events` and `t_r`, or `design_matrices`.")
-        frame_times, events = (np.arange(image.shape[3]) + self.slice_time_ref) * self.t_r, _as_table(events)
+        frame_times, events = (
+            (np.arange(image.shape[3]) + self.slice_time_ref) * self.t_r,
+            _as_table(events),
+        )
         confounds = None if confounds is None else _as_table(confounds, "confound_")
         with located(f"events of {describe(image)}"):
             check_events(events, frame_times)
             if "modulation" in events and events["modulation"].isna().any():
-                raise InputError("a modulation is missing. Use make_design, which models such trials apart.")
+                raise InputError(
+                    "a modulation is missing. Use make_design, which models such trials apart."
+                )
         design = make_first_level_design_matrix(
             frame_times,
             events.filter(["onset", "duration", "trial_type", "modulation"]),
@@ -240,9 +289,13 @@ class ArmaFirstLevelModel(FirstLevelModel):
     def _find_mask(self) -> nib.Nifti1Image:
         mask = self.mask_img
         if mask is False:
-            mask = nib.Nifti1Image(np.ones(self.run_imgs_[0].shape[:3], np.uint8), self.run_imgs_[0].affine)
+            mask = nib.Nifti1Image(
+                np.ones(self.run_imgs_[0].shape[:3], np.uint8), self.run_imgs_[0].affine
+            )
         if isinstance(mask, NiftiMasker):
-            raise InputError("a masker's own settings would be ignored. Give its `mask_img_`, and `smoothing_fwhm`.")
+            raise InputError(
+                "a masker's own settings would be ignored. Give its `mask_img_`, and `smoothing_fwhm`."
+            )
         if mask is None:
             return common_mask(self.run_imgs_, [None] * len(self.run_imgs_))
         return common_mask(self.run_imgs_[:1], [load_image(mask, ndim=3)])
@@ -251,12 +304,15 @@ class ArmaFirstLevelModel(FirstLevelModel):
         """Store the fit as nilearn does: a label for each voxel in the masker's order, and results by label."""
         labels, results = fit.labels[order], {}
         shape = SimpleNamespace(
-            Y=np.empty((fit.dof + self.basis_.rank, 0)), model=SimpleNamespace(df_model=self.basis_.rank)
+            Y=np.empty((fit.dof + self.basis_.rank, 0)),
+            model=SimpleNamespace(df_model=self.basis_.rank),
         )
         for label in np.unique(labels):
             voxels = order[labels == label]
             estimates = {"theta": fit.effects[:, voxels], "dispersion": fit.dispersion[voxels]}
-            summary = SimpleNamespace(**vars(shape), **estimates, cov=fit.covariances[label], nuisance=None)
+            summary = SimpleNamespace(
+                **vars(shape), **estimates, cov=fit.covariances[label], nuisance=None
+            )
             results[label] = SimpleRegressionResults(summary)
         self.labels_, self.results_ = [labels], [results]
 
@@ -276,5 +332,7 @@ def _retained(image: SpatialImage, design: pd.DataFrame, sample_mask: Any) -> np
     every = np.arange(len(design))
     kept = every if sample_mask is None else every[np.asarray(sample_mask)]
     if len(kept) < 2 or (np.diff(kept) <= 0).any():
-        raise InputError("a sample mask must be true or false for each volume, or list the retained ones in order.")
+        raise InputError(
+            "a sample mask must be true or false for each volume, or list the retained ones in order."
+        )
     return kept

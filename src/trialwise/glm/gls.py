@@ -18,13 +18,19 @@ class GridGLS:
 
     def __init__(self, basis: Basis, gaps: np.ndarray, grid: Grid) -> None:
         self.basis, self.gaps, self.a, self.lag_one = basis, gaps, grid.a, grid.lag_one
-        self.log_determinant = log_determinants(gaps, self.a, self.lag_one)  # ln det R + ln det B'R^-1 B
+        self.log_determinant = log_determinants(
+            gaps, self.a, self.lag_one
+        )  # ln det R + ln det B'R^-1 B
         self.roots = []
         shared = np.zeros((len(grid), basis.n_shared, basis.n_shared))
         for run, block in enumerate(basis.blocks):
             own = block.shape[1] - basis.n_shared
-            chunks = np.array_split(np.arange(len(grid)), min(len(grid), 1 + len(grid) * block.size // CHUNK))
-            gram = np.concatenate([self.decorrelated_block(run, points) @ block for points in chunks])
+            chunks = np.array_split(
+                np.arange(len(grid)), min(len(grid), 1 + len(grid) * block.size // CHUNK)
+            )
+            gram = np.concatenate(
+                [self.decorrelated_block(run, points) @ block for points in chunks]
+            )
             root = np.tile(np.eye(block.shape[1]), (len(grid), 1, 1))
             root[:, :own, :own] = self._inverse_root(gram[:, :own, :own])
             cross = gram[:, own:, :own] @ root[:, :own, :own].mT
@@ -64,14 +70,18 @@ class GridGLS:
         for rows, block, place, root in zip(
             self.basis.runs, self.basis.blocks, self.basis.places, self.roots, strict=True
         ):
-            z = decorrelate(y[rows], self.gaps[rows], a, lag_one)  # a run at a time, which stays in the cache
+            z = decorrelate(
+                y[rows], self.gaps[rows], a, lag_one
+            )  # a run at a time, which stays in the cache
             add_products(w, place, root, points, z.T @ block.astype(y.dtype))
             total += np.einsum("ij,ij->j", y[rows], z)
         return total, np.einsum("ij,ij->i", w, w), w
 
 
 @kernel
-def add_products(out: np.ndarray, place: np.ndarray, matrices: np.ndarray, which: np.ndarray, x: np.ndarray) -> None:
+def add_products(
+    out: np.ndarray, place: np.ndarray, matrices: np.ndarray, which: np.ndarray, x: np.ndarray
+) -> None:
     """out[i, place] += matrices[which[i]] @ x[i], for every i."""
     for i in range(len(x)):
         matrix, vector = matrices[which[i]], x[i]

@@ -48,17 +48,28 @@ def make_ppi(
     seeds, times = per_run(seed), [np.asarray(frames, float) for frames in per_run(frame_times)]
     runs = per_run(events)
     confounds = [None] * len(runs) if confounds is None else per_run(confounds)
-    if [len(series) for series in seeds] != [len(frames) for frames in times] or len(runs) != len(times):
-        raise InputError("give `events` for each run, and a value of `seed` for each of its `frame_times`.")
+    if [len(series) for series in seeds] != [len(frames) for frames in times] or len(runs) != len(
+        times
+    ):
+        raise InputError(
+            "give `events` for each run, and a value of `seed` for each of its `frame_times`."
+        )
     for number, (table, frames) in enumerate(zip(runs, times, strict=True), 1):
         with located(f"events of run {number}"):
             check_events(table.assign(trial_type="ppi"), frames)
-    nuisance = [nuisance_columns(t, c, high_pass).to_numpy() for t, c in zip(times, confounds, strict=True)]
+    nuisance = [
+        nuisance_columns(t, c, high_pass).to_numpy() for t, c in zip(times, confounds, strict=True)
+    ]
     pooled = pool_runs(runs)
     require("column", [by], pooled.columns)
     source = Seed([np.asarray(series, float).ravel() for series in seeds], nuisance, times)
-    table = pd.DataFrame(ppi_columns(source, pooled, psych_weights(pooled[by], generalised), deconvolve, hrf_model))
-    tables = [table[rows].set_axis(t) for rows, t in zip(run_slices([len(t) for t in times]), times, strict=True)]
+    table = pd.DataFrame(
+        ppi_columns(source, pooled, psych_weights(pooled[by], generalised), deconvolve, hrf_model)
+    )
+    tables = [
+        table[rows].set_axis(t)
+        for rows, t in zip(run_slices([len(t) for t in times]), times, strict=True)
+    ]
     return tables[0] if isinstance(events, pd.DataFrame) else tables
 
 
@@ -66,7 +77,10 @@ class Seed:
     """A seed's series without its nuisance signals, z-scored over all runs; zero in censored volumes."""
 
     def __init__(
-        self, series: Sequence[np.ndarray], nuisance: Sequence[np.ndarray], frame_times: Sequence[np.ndarray]
+        self,
+        series: Sequence[np.ndarray],
+        nuisance: Sequence[np.ndarray],
+        frame_times: Sequence[np.ndarray],
     ) -> None:
         self.frame_times, self._nuisance = frame_times, nuisance
         self._kept = [np.isfinite(run) for run in series]
@@ -88,7 +102,11 @@ class Seed:
 
 
 def ppi_columns(
-    seed: Seed, events: pd.DataFrame, weights: Mapping[str, np.ndarray], deconvolve: bool, hrf_model: str
+    seed: Seed,
+    events: pd.DataFrame,
+    weights: Mapping[str, np.ndarray],
+    deconvolve: bool,
+    hrf_model: str,
 ) -> Columns:
     """The interactions, their psychological main effects and the seed, over all runs."""
     parts: dict[str, list[np.ndarray]] = {suffix: [] for suffix in weights}
@@ -104,7 +122,9 @@ def ppi_columns(
             else:
                 parts[suffix].append(interaction(neural, psych, t_r))
     named = {f"psych{suffix}": weight for suffix, weight in weights.items()}
-    main_effects = convolve(events, named, seed.frame_times, hrf_model, np.any(list(weights.values()), axis=0))
+    main_effects = convolve(
+        events, named, seed.frame_times, hrf_model, np.any(list(weights.values()), axis=0)
+    )
     interactions = {f"ppi{suffix}": np.concatenate(runs) for suffix, runs in parts.items()}
     return interactions | main_effects | {"seed": np.concatenate(seed.bold)}
 
@@ -122,7 +142,9 @@ def microtime_series(
     return np.cumsum(steps)[:-1]
 
 
-def interaction(neural: np.ndarray, psych: np.ndarray, t_r: float, first_bin: int = 0) -> np.ndarray:
+def interaction(
+    neural: np.ndarray, psych: np.ndarray, t_r: float, first_bin: int = 0
+) -> np.ndarray:
     """The BOLD response to the product of two microtime series, centred: shape (scans,)."""
     response = to_bold((psych - psych.mean()) * neural, t_r, first_bin)
     return response - response.mean()
@@ -140,7 +162,9 @@ def deconvolve_seed(bold: np.ndarray, nuisance: np.ndarray, t_r: float) -> np.nd
     design = responses[kept]
     design -= spanned @ (spanned.T @ design)
     y = bold[kept] - spanned @ (spanned.T @ bold[kept])
-    weights = lsqr(design, y, damp=np.sqrt(NOISE_VARIANCE / prior_variance), atol=1e-12, btol=1e-12)[0]
+    weights = lsqr(
+        design, y, damp=np.sqrt(NOISE_VARIANCE / prior_variance), atol=1e-12, btol=1e-12
+    )[0]
     neural = idct(weights, n=BINS * len(bold) + LEAD, norm="ortho")[LEAD:]
     return neural - neural.mean()
 
@@ -158,7 +182,9 @@ def _cosine_responses(n_scans: int, t_r: float) -> np.ndarray:
     length, kernel = BINS * n_scans + LEAD, _kernel(t_r)
     frequency = np.pi * np.arange(n_scans) / length
     # Running sums of the kernel's transform, because early scans see only the start of the kernel.
-    transfer = np.cumsum(kernel[:, None] * np.exp(-1j * np.outer(np.arange(len(kernel)), frequency)), axis=0)
+    transfer = np.cumsum(
+        kernel[:, None] * np.exp(-1j * np.outer(np.arange(len(kernel)), frequency)), axis=0
+    )
     responses = np.empty((n_scans, n_scans))
     for row, at in zip(responses, range(LEAD, length, BINS), strict=True):
         row[:] = (transfer[min(at, len(kernel) - 1)] * np.exp(1j * (at + 0.5) * frequency)).real

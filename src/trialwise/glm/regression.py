@@ -17,7 +17,9 @@ from trialwise.glm.reml import N_PROBES, ArmaRegression
 from trialwise.spaces.voxels import Voxels
 
 NOISE_MODELS = ("arma11", "arma11_afni", "ar1", "ols")
-NILEARN_BYTES = 2**26  # of data in one call: nilearn factorises the design anew for each, and makes copies
+NILEARN_BYTES = (
+    2**26
+)  # of data in one call: nilearn factorises the design anew for each, and makes copies
 
 
 @dataclass(frozen=True)
@@ -71,17 +73,27 @@ class NilearnRegression:
     def __init__(self, basis: Basis, contrasts: np.ndarray, noise_model: str) -> None:
         self._design, self._contrasts = basis.expand(np.eye(basis.rank)), basis.translate(contrasts)
         self._noise_model = noise_model
-        self.noise = np.c_[np.arange(-100, 101) / 100, np.zeros(201)]  # nilearn's AR(1) has steps of 0.01
+        self.noise = np.c_[
+            np.arange(-100, 101) / 100, np.zeros(201)
+        ]  # nilearn's AR(1) has steps of 0.01
         self.covariances = np.zeros((len(self.noise), len(contrasts), len(contrasts)))
 
     def fit(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         effects, dispersion = np.zeros((len(self._contrasts), y.shape[1])), np.zeros(y.shape[1])
         labels, varying = np.full(y.shape[1], 100), np.flatnonzero(y.any(axis=0))
-        names, results = run_glm(y[:, varying], self._design, self._noise_model) if len(varying) else ([], {})
+        names, results = (
+            run_glm(y[:, varying], self._design, self._noise_model) if len(varying) else ([], {})
+        )
         for name, result in results.items():
             series, label = varying[names == name], round(float(name) * 100) + 100
-            effects[:, series], dispersion[series] = self._contrasts @ result.theta, result.dispersion
-            labels[series], self.covariances[label] = label, self._contrasts @ result.cov @ self._contrasts.T
+            effects[:, series], dispersion[series] = (
+                self._contrasts @ result.theta,
+                result.dispersion,
+            )
+            labels[series], self.covariances[label] = (
+                label,
+                self._contrasts @ result.cov @ self._contrasts.T,
+            )
         return effects, dispersion, labels
 
 
@@ -96,7 +108,9 @@ def fit_series(model: Model, y: np.ndarray) -> Fit:
     )
 
 
-def fit_voxels(models: Sequence[Model], voxels: Voxels, n_jobs: int = 1) -> tuple[list[Fit], np.ndarray]:
+def fit_voxels(
+    models: Sequence[Model], voxels: Voxels, n_jobs: int = 1
+) -> tuple[list[Fit], np.ndarray]:
     """Fit every model in one pass through the data. Also returns which voxels have a usable signal."""
     probes = voxels.sample(N_PROBES) if voxels.count > N_PROBES else None
     regressions = map_threads(lambda model: model.regression(probes), models, n_jobs)
@@ -107,11 +121,24 @@ def fit_voxels(models: Sequence[Model], voxels: Voxels, n_jobs: int = 1) -> tupl
         y, usable = voxels.blocks(first, first + step)
         return [usable, *(regression.fit(y) for regression in regressions)]
 
-    usable, *results = zip(*map_threads(fit_block, range(0, voxels.n_blocks, step), n_jobs), strict=True)
+    usable, *results = zip(
+        *map_threads(fit_block, range(0, voxels.n_blocks, step), n_jobs), strict=True
+    )
     fits = []
     for model, regression, blocks in zip(models, regressions, results, strict=True):
-        effects, dispersion, labels = (np.concatenate(parts, axis=-1) for parts in zip(*blocks, strict=True))
-        fits.append(Fit(effects, dispersion, labels, regression.noise, regression.covariances, model.basis.dof))
+        effects, dispersion, labels = (
+            np.concatenate(parts, axis=-1) for parts in zip(*blocks, strict=True)
+        )
+        fits.append(
+            Fit(
+                effects,
+                dispersion,
+                labels,
+                regression.noise,
+                regression.covariances,
+                model.basis.dof,
+            )
+        )
     return fits, np.concatenate(usable)
 
 
@@ -131,9 +158,14 @@ def residual_autocorrelation(model: Model, y: np.ndarray) -> np.ndarray:
     fit, residuals = fit_series(model, y), y - model.basis.expand(model.basis.coordinates(y))
     # Gaps are few, and are ignored here.
     white = np.transpose(
-        [lfilter([1, -a], [1, b], x) for x, (a, b) in zip(residuals.T, fit.noise[fit.labels], strict=True)]
+        [
+            lfilter([1, -a], [1, b], x)
+            for x, (a, b) in zip(residuals.T, fit.noise[fit.labels], strict=True)
+        ]
     )
-    return np.array([(x[1:] * x[:-1]).sum(axis=0) / (x * x).sum(axis=0) for x in (residuals, white)])
+    return np.array(
+        [(x[1:] * x[:-1]).sum(axis=0) / (x * x).sum(axis=0) for x in (residuals, white)]
+    )
 
 
 def t_to_z(t: np.ndarray, dof: int) -> np.ndarray:

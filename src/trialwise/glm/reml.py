@@ -12,8 +12,13 @@ from trialwise.glm.arma import Grid, energies
 from trialwise.glm.basis import Basis
 from trialwise.glm.gls import CHUNK, GridGLS, add_products
 
-N_PROBES = 160  # series from which the prediction is learnt; fewer than this are simply searched in full
-TOTAL_ERROR, EXPLAINED_ERROR = 0.05, 0.1  # of the two predicted parts of S, in units of the criterion
+N_PROBES = (
+    160  # series from which the prediction is learnt; fewer than this are simply searched in full
+)
+TOTAL_ERROR, EXPLAINED_ERROR = (
+    0.05,
+    0.1,
+)  # of the two predicted parts of S, in units of the criterion
 SLACK = 0.5  # growth of those errors for each unit that a pair is behind
 SAFETY = 5  # root mean square errors between the winner and the pairs that go unchecked
 TINY = 1e-30
@@ -37,7 +42,12 @@ class ArmaRegression:
     """
 
     def __init__(
-        self, basis: Basis, contrasts: np.ndarray, gaps: np.ndarray, grid: str, probes: np.ndarray | None
+        self,
+        basis: Basis,
+        contrasts: np.ndarray,
+        gaps: np.ndarray,
+        grid: str,
+        probes: np.ndarray | None,
     ) -> None:
         self.basis, self.grid, self._in_stages = basis, Grid.named(grid), grid == "afni"
         self.gls = GridGLS(basis, gaps, self.grid)
@@ -46,7 +56,11 @@ class ArmaRegression:
         self.noise, self.covariances = self.grid.tenths / 10, self._readout @ self._readout.mT
         # The criterion as a factor on S, which spares a logarithm for each series and pair.
         self._penalty = np.exp(self.gls.log_determinant / basis.dof)
-        self._predict = None if probes is None else _Predictor(self.gls, self._residuals(probes)[1], self._penalty)
+        self._predict = (
+            None
+            if probes is None
+            else _Predictor(self.gls, self._residuals(probes)[1], self._penalty)
+        )
 
     def fit(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """For y (rows, series): the effects (contrasts, series), the noise variance, and the pair's number."""
@@ -58,8 +72,12 @@ class ArmaRegression:
             scores = self._predict(residuals)
         if self._in_stages:
             tenths = self.grid.tenths
-            coarse = self._search(residuals, np.where((tenths % 2).any(axis=1)[:, None], np.inf, scores))[0]
-            scores = np.where(np.abs(tenths[:, None] - tenths[coarse]).max(axis=2) > 2, np.inf, scores)
+            coarse = self._search(
+                residuals, np.where((tenths % 2).any(axis=1)[:, None], np.inf, scores)
+            )[0]
+            scores = np.where(
+                np.abs(tenths[:, None] - tenths[coarse]).max(axis=2) > 2, np.inf, scores
+            )
         points, best, w = self._search(residuals, scores)
         effects = coordinates.T @ self._contrasts.T
         add_products(effects, np.arange(effects.shape[1]), self._readout, points, w)
@@ -75,18 +93,25 @@ class ArmaRegression:
         total, explained, w = self.gls.solve(residuals, points)
         return (total - explained).clip(0) * self._penalty[points], w
 
-    def _search(self, residuals: np.ndarray, predicted: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _search(
+        self, residuals: np.ndarray, predicted: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The best pair, its exact score and its whitened coordinates."""
         series, points = np.arange(residuals.shape[1]), predicted.argmin(axis=0)
         best, w = self._score(residuals, points)
         # A series that was predicted badly gets a longer shortlist.
         limit = best + 2 * np.abs(best - predicted[points, series])
-        margin = self._predict.margin[:, None] * best.astype(predicted.dtype) if self._predict else 0
+        margin = (
+            self._predict.margin[:, None] * best.astype(predicted.dtype) if self._predict else 0
+        )
         close = predicted - margin < limit.astype(predicted.dtype)
         close[points, series] = False
         all_rivals, all_owners = np.divmod(np.flatnonzero(close), len(series))
         for first in range(0, len(all_owners), len(series)):
-            rivals, owners = all_rivals[first : first + len(series)], all_owners[first : first + len(series)]
+            rivals, owners = (
+                all_rivals[first : first + len(series)],
+                all_owners[first : first + len(series)],
+            )
             scores, rival_w = self._score(residuals.take(owners, axis=1), rivals)
             np.minimum.at(best, owners, scores)
             won = scores == best[owners]
@@ -120,14 +145,23 @@ class _Predictor:
         # Both parts are predicted before the penalty, which differs between pairs but not between series.
         scale, per_unit = penalty / slack, per_unit / penalty[:, None]
         self.total_points, from_total = _skeleton(total * per_unit, scale, TOTAL_ERROR)
-        self.explained_points, from_explained = _skeleton(explained * per_unit, scale, EXPLAINED_ERROR)
-        self.weights = (np.hstack([from_total, -from_explained]) * penalty[:, None]).astype(probes.dtype)
+        self.explained_points, from_explained = _skeleton(
+            explained * per_unit, scale, EXPLAINED_ERROR
+        )
+        self.weights = (np.hstack([from_total, -from_explained]) * penalty[:, None]).astype(
+            probes.dtype
+        )
         errors = (
-            self.weights @ np.vstack([total[self.total_points], explained[self.explained_points]]) - scores
+            self.weights @ np.vstack([total[self.total_points], explained[self.explained_points]])
+            - scores
         ) / scores.min(axis=0)
-        self.margin = (SAFETY * np.sqrt((errors**2).mean(axis=1)) + 0.05 / gls.basis.dof).astype(probes.dtype)
+        self.margin = (SAFETY * np.sqrt((errors**2).mean(axis=1)) + 0.05 / gls.basis.dof).astype(
+            probes.dtype
+        )
         self.projections = [
-            (root[self.explained_points] @ gls.decorrelated_block(run, self.explained_points)).astype(probes.dtype)
+            (
+                root[self.explained_points] @ gls.decorrelated_block(run, self.explained_points)
+            ).astype(probes.dtype)
             for run, root in enumerate(gls.roots)
         ]
 
@@ -137,7 +171,9 @@ class _Predictor:
         explained = np.zeros((n_points, y.shape[1]), y.dtype)
         shared = np.zeros((n_points, gls.basis.n_shared, y.shape[1]), y.dtype)
         for rows, projection in zip(gls.basis.runs, self.projections, strict=True):
-            w = (projection.reshape(-1, projection.shape[2]) @ y[rows]).reshape(n_points, -1, y.shape[1])
+            w = (projection.reshape(-1, projection.shape[2]) @ y[rows]).reshape(
+                n_points, -1, y.shape[1]
+            )
             own = w.shape[1] - gls.basis.n_shared
             explained += np.einsum("pkv,pkv->pv", w[:, :own], w[:, :own])
             shared += w[:, own:]
@@ -150,5 +186,7 @@ def _skeleton(values: np.ndarray, scale: np.ndarray, error: float) -> tuple[np.n
     triangle, order = qr(values.T * scale / np.sqrt(values.shape[1]), mode="r", pivoting=True)
     rank = max(1, int(np.count_nonzero(np.abs(triangle.diagonal()) > error)))
     weights = np.empty((len(values), rank))
-    weights[order] = solve_triangular(triangle[:rank, :rank] + TINY * np.eye(rank), triangle[:rank]).T
+    weights[order] = solve_triangular(
+        triangle[:rank, :rank] + TINY * np.eye(rank), triangle[:rank]
+    ).T
     return order[:rank], weights * scale[order[:rank]] / scale[:, None]

@@ -14,7 +14,9 @@ def neighbour_table(mask: np.ndarray, connectivity: int = 1) -> np.ndarray:
     numbers = np.full(np.add(mask.shape, 2), -1, np.int32)
     where = np.argwhere(mask) + 1
     numbers[tuple(where.T)] = np.arange(len(where))
-    steps = [step for step in product((-1, 0, 1), repeat=3) if 0 < np.abs(step).sum() <= connectivity]
+    steps = [
+        step for step in product((-1, 0, 1), repeat=3) if 0 < np.abs(step).sum() <= connectivity
+    ]
     return np.stack([numbers[tuple((where + step).T)] for step in steps], axis=1)
 
 
@@ -43,13 +45,17 @@ def _grow(
 
 
 @kernel
-def label_clusters(values: np.ndarray, threshold: float, neighbours: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def label_clusters(
+    values: np.ndarray, threshold: float, neighbours: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """Each voxel's cluster (-1 for none), and the clusters' sizes and masses: shape (clusters, 2)."""
     labels, stack = np.full(len(values), -1, np.int32), np.empty(len(values), np.int32)
     found, count = np.empty((len(values), 2)), 0
     for voxel in range(len(values)):
         if abs(values[voxel]) > threshold and labels[voxel] < 0:
-            found[count, 0], found[count, 1] = _grow(values, voxel, threshold, neighbours, labels, count, stack)
+            found[count, 0], found[count, 1] = _grow(
+                values, voxel, threshold, neighbours, labels, count, stack
+            )
             count += 1
     return labels, found[:count].copy()
 
@@ -61,7 +67,9 @@ def map_extremes(maps: np.ndarray, threshold: float, neighbours: np.ndarray) -> 
     result = np.zeros((len(maps), 3))
     for number in range(len(maps)):
         values = maps[number]
-        bits = values.view(np.int32)  # without its sign bit a float sorts as an integer, whose maximum vectorises
+        bits = values.view(
+            np.int32
+        )  # without its sign bit a float sorts as an integer, whose maximum vectorises
         for first in range(0, len(values), CHUNK):
             chunk, largest = bits[first : first + CHUNK], np.int32(0)
             for i in range(len(chunk)):
@@ -71,7 +79,10 @@ def map_extremes(maps: np.ndarray, threshold: float, neighbours: np.ndarray) -> 
             for voxel in range(first, first + len(chunk) * (height > threshold)):
                 if abs(values[voxel]) > threshold and marks[voxel] != number:
                     size, mass = _grow(values, voxel, threshold, neighbours, marks, number, stack)
-                    result[number, 1], result[number, 2] = max(result[number, 1], size), max(result[number, 2], mass)
+                    result[number, 1], result[number, 2] = (
+                        max(result[number, 1], size),
+                        max(result[number, 2], mass),
+                    )
     return result
 
 
@@ -97,6 +108,11 @@ def _enhance(values: np.ndarray, order: np.ndarray, neighbours: np.ndarray) -> n
                     size[voxel] += size[other]
     result = np.zeros(len(values))
     for voxel in order[::-1]:
-        below, rest = (0.0, 0.0) if parent[voxel] < 0 else (values[parent[voxel]], result[parent[voxel]])
-        result[voxel] = rest + np.sqrt(size[voxel]) * (np.float64(values[voxel]) ** 3 - np.float64(below) ** 3) / 3
+        below, rest = (
+            (0.0, 0.0) if parent[voxel] < 0 else (values[parent[voxel]], result[parent[voxel]])
+        )
+        result[voxel] = (
+            rest
+            + np.sqrt(size[voxel]) * (np.float64(values[voxel]) ** 3 - np.float64(below) ** 3) / 3
+        )
     return result

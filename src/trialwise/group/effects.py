@@ -15,7 +15,19 @@ from trialwise.group.linear import evaluate, precision_weights, weighted_fit
 from trialwise.group.sample import correlations
 
 KEYS = ["analysis", "contrast", "roi"]
-COLUMNS = [*KEYS, "test", "groups", "n", "estimate", "ci_low", "ci_high", "statistic", "df", "p", "p_corrected"]
+COLUMNS = [
+    *KEYS,
+    "test",
+    "groups",
+    "n",
+    "estimate",
+    "ci_low",
+    "ci_high",
+    "statistic",
+    "df",
+    "p",
+    "p_corrected",
+]
 COLUMNS += ["df_numerator", "effect_size", "by", "note"]
 OUTLIER_REACH = 2.5
 
@@ -56,16 +68,24 @@ def compare_groups(
         calibration}. The weighted comparisons of groups then allow for alpha being fitted better in one of them.
     """
     groupings, covariates, correlate = as_list(by), as_list(covariates), as_list(correlate)
-    require("column of effects called", ["participant_id", "effect", *as_list(within)], effects.columns)
+    require(
+        "column of effects called", ["participant_id", "effect", *as_list(within)], effects.columns
+    )
     require("rule for outliers called", as_list(outliers), ["sd", "iqr"])
     keys, needed = [*KEYS, *as_list(within)], [*groupings, *covariates, *correlate]
     if participants is None:
         participants = effects.filter(["participant_id", *needed]).drop_duplicates()
-    effects = effects.assign(**{key: None for key in KEYS if key not in effects}, is_difference=False)
+    effects = effects.assign(
+        **{key: None for key in KEYS if key not in effects}, is_difference=False
+    )
     if (twice := effects.duplicated(["participant_id", *keys])).any():
         names = listing(effects.loc[twice, "participant_id"].unique())
-        raise InputError(f"{names} have an effect twice. Keep one each, or name the repeated column as `within`.")
-    effects = effects[np.isfinite(effects["effect"].astype(float))].sort_values("participant_id", kind="stable")
+        raise InputError(
+            f"{names} have an effect twice. Keep one each, or name the repeated column as `within`."
+        )
+    effects = effects[np.isfinite(effects["effect"].astype(float))].sort_values(
+        "participant_id", kind="stable"
+    )
     if within:
         effects = pd.concat([effects, *_differences(effects, within)])
     calibrations, rows = _check_calibrations(calibration, effects), []
@@ -74,19 +94,34 @@ def compare_groups(
         cell = cell[~_is_outlier(cell["effect"].to_numpy(float), outliers)]
         if (ids := tuple(cell["participant_id"])) not in planned:
             people = index_people(participants, list(ids), needed)
-            planned[ids] = list_hypotheses(people, groupings, covariates, correlate, equal_variance, as_list(tests))
-        labels = dict(zip(keys, key, strict=True), in_family="in_family" not in cell or cell["in_family"].all())
+            planned[ids] = list_hypotheses(
+                people, groupings, covariates, correlate, equal_variance, as_list(tests)
+            )
+        labels = dict(
+            zip(keys, key, strict=True),
+            in_family="in_family" not in cell or cell["in_family"].all(),
+        )
         own = calibrations.get(key[:2], calibrations.get(key[1], calibrations.get(None)))
         if (ids, id(own)) not in planned:
-            planned[ids, id(own)] = [calibrated(hypothesis, ids, own) for hypothesis in planned[ids]]
-        rows += [labels | row for row in _test_all(cell, planned[ids], planned[ids, id(own)], zscore, plain)]
-    return _correct(pd.DataFrame(rows, columns=[*COLUMNS[:3], *as_list(within), *COLUMNS[3:], "in_family"]), within)
+            planned[ids, id(own)] = [
+                calibrated(hypothesis, ids, own) for hypothesis in planned[ids]
+            ]
+        rows += [
+            labels | row
+            for row in _test_all(cell, planned[ids], planned[ids, id(own)], zscore, plain)
+        ]
+    return _correct(
+        pd.DataFrame(rows, columns=[*COLUMNS[:3], *as_list(within), *COLUMNS[3:], "in_family"]),
+        within,
+    )
 
 
 def _check_calibrations(calibration: Any, effects: pd.DataFrame) -> Mapping[Any, Calibration]:
     """Calibrations by contrast, by (analysis, contrast), or under None for the only contrast."""
     if calibration and "variance" not in effects:
-        raise InputError("`calibration` applies to weighted tests. Give the effects' `variance` too.")
+        raise InputError(
+            "`calibration` applies to weighted tests. Give the effects' `variance` too."
+        )
     if isinstance(calibration, Mapping):
         require(
             "contrast to calibrate called",
@@ -106,7 +141,9 @@ def _differences(effects: pd.DataFrame, within: str) -> Iterator[pd.DataFrame]:
     for (first, one), (second, other) in combinations(effects.groupby(within), 2):
         pair = one.merge(other, on=["participant_id", *KEYS], suffixes=("", "_other"))
         pair = pair.assign(
-            effect=pair["effect"] - pair["effect_other"], is_difference=True, **{within: f"{first} - {second}"}
+            effect=pair["effect"] - pair["effect_other"],
+            is_difference=True,
+            **{within: f"{first} - {second}"},
         )
         for name in {"variance"} & set(pair):
             pair[name] += pair[f"{name}_other"]
@@ -135,16 +172,24 @@ def _correct(table: pd.DataFrame, within: str | None) -> pd.DataFrame:
         family.append(table[within].mask(table[within].astype(str).str.contains(" - ")))
     p = table["p"].astype(float).where(inside)
     corrected = (p * p.groupby(family, dropna=False).transform("count")).clip(upper=1)
-    return table.assign(p_corrected=corrected, note=table["note"].where(inside, "overlaps the seed; not corrected"))
+    return table.assign(
+        p_corrected=corrected, note=table["note"].where(inside, "overlaps the seed; not corrected")
+    )
 
 
 def _test_all(
-    cell: pd.DataFrame, hypotheses: list[Hypothesis], weighted: list[Hypothesis], zscore: bool, plain: bool
+    cell: pd.DataFrame,
+    hypotheses: list[Hypothesis],
+    weighted: list[Hypothesis],
+    zscore: bool,
+    plain: bool,
 ) -> Iterator[dict[str, Any]]:
     effects = cell[["effect"]].to_numpy(float)
     variances = cell[["variance"]].to_numpy(float) if "variance" in cell else None
     if variances is not None and not (variances > 0).all():
-        raise InputError("every effect needs a positive `variance`. Without that column the tests are unweighted.")
+        raise InputError(
+            "every effect needs a positive `variance`. Without that column the tests are unweighted."
+        )
     for hypothesis, adjusted in zip(hypotheses, weighted, strict=True):
         y, name = effects[hypothesis.rows], hypothesis.test
         unit = effects.std(ddof=1) if zscore and name != "one_sample" and len(effects) > 1 else 1
@@ -157,17 +202,24 @@ def _test_all(
         else:
             if variances is not None and adjusted.is_testable:
                 note = (
-                    {} if adjusted is hypothesis else {"note": "calibrated for how well alpha is fitted in each group"}
+                    {}
+                    if adjusted is hypothesis
+                    else {"note": "calibrated for how well alpha is fitted in each group"}
                 )
                 yield (
                     base
                     | note
-                    | _statistics(*rescale(y / unit, variances[hypothesis.rows] / unit**2, adjusted), adjusted)
+                    | _statistics(
+                        *rescale(y / unit, variances[hypothesis.rows] / unit**2, adjusted), adjusted
+                    )
                 )
             if variances is not None and not plain:
                 continue
             if name == "regression":
-                yield from (base | row for row in correlations(hypothesis.design[:, 0], y, hypothesis.design[:, 1:]))
+                yield from (
+                    base | row
+                    for row in correlations(hypothesis.design[:, 0], y, hypothesis.design[:, 1:])
+                )
             yield (
                 base
                 | {"test": name if variances is None else f"{name}_plain"}
@@ -175,7 +227,9 @@ def _test_all(
             )
 
 
-def _statistics(y: np.ndarray, variances: np.ndarray | None, hypothesis: Hypothesis) -> dict[str, float]:
+def _statistics(
+    y: np.ndarray, variances: np.ndarray | None, hypothesis: Hypothesis
+) -> dict[str, float]:
     design, equal, q = hypothesis.design, np.ones_like(y), len(hypothesis.contrast)
     weights = equal if variances is None else precision_weights(y, variances, design)
     result = evaluate(y, weights, hypothesis)
@@ -185,5 +239,14 @@ def _statistics(y: np.ndarray, variances: np.ndarray | None, hypothesis: Hypothe
         return row | {"df_numerator": q, "effect_size": q * statistic / (q * statistic + df)}
     margin = result.error[0] * stats.t.ppf(0.975, df)
     sd = np.sqrt((weighted_fit(y, equal, design)[0] ** 2).sum() / (len(y) - design.shape[1]))
-    size = statistic / np.hypot(statistic, df**0.5) if hypothesis.test == "regression" else estimate / (sd or np.nan)
-    return row | {"estimate": estimate, "ci_low": estimate - margin, "ci_high": estimate + margin, "effect_size": size}
+    size = (
+        statistic / np.hypot(statistic, df**0.5)
+        if hypothesis.test == "regression"
+        else estimate / (sd or np.nan)
+    )
+    return row | {
+        "estimate": estimate,
+        "ci_low": estimate - margin,
+        "ci_high": estimate + margin,
+        "effect_size": size,
+    }

@@ -20,10 +20,14 @@ def code_genotypes(column: pd.Series, counted: str) -> tuple[pd.Series, pd.Serie
     pairs = {value: _alleles(value) for value in column.dropna().unique()}
     alleles = sorted({allele for pair in pairs.values() for allele in pair})
     if len(alleles) != 2 or any(len(pair) != 2 for pair in pairs.values()):
-        raise InputError(f"{column.name} holds {listing(pairs)}. Write genotypes of two alleles, like C/T or CT.")
+        raise InputError(
+            f"{column.name} holds {listing(pairs)}. Write genotypes of two alleles, like C/T or CT."
+        )
     require(f"allele of {column.name} called", [counted.capitalize()], alleles)
     alleles.sort(key=counted.capitalize().__eq__)
-    dose = column.map({value: pair.count(alleles[1]) for value, pair in pairs.items()}).astype(float)
+    dose = column.map({value: pair.count(alleles[1]) for value, pair in pairs.items()}).astype(
+        float
+    )
     common = int((dose == 2).sum() > (dose == 0).sum())
     names = {True: f"{alleles[common]}/{alleles[common]}", False: f"{alleles[1 - common]} carriers"}
     return dose, (dose == 2 * common).map(names).where(dose.notna())
@@ -31,7 +35,10 @@ def code_genotypes(column: pd.Series, counted: str) -> tuple[pd.Series, pd.Serie
 
 def _alleles(genotype: object) -> list[str]:
     text = str(genotype)
-    return [allele.capitalize() for allele in (text if len(text) == 2 else re.split(r"\s*[/|:\- ]\s*", text))]
+    return [
+        allele.capitalize()
+        for allele in (text if len(text) == 2 else re.split(r"\s*[/|:\- ]\s*", text))
+    ]
 
 
 def hardy_weinberg(dose: pd.Series) -> dict[str, Any]:
@@ -44,12 +51,19 @@ def hardy_weinberg(dose: pd.Series) -> dict[str, Any]:
     return row | {"statistic": result.statistic, "df": 1, "p": result.pvalue}
 
 
-def logistic_test(group: pd.Series, predictor: pd.Series, covariates: pd.DataFrame) -> dict[str, Any]:
+def logistic_test(
+    group: pd.Series, predictor: pd.Series, covariates: pd.DataFrame
+) -> dict[str, Any]:
     """The Wald test of how the log odds of being in the first of two groups depend on a predictor."""
     from statsmodels.discrete.discrete_model import Logit  # slow to import, and seldom needed
 
     table = pd.concat(
-        [group, predictor, pd.get_dummies(covariates, drop_first=True) if covariates.size else None], axis=1
+        [
+            group,
+            predictor,
+            pd.get_dummies(covariates, drop_first=True) if covariates.size else None,
+        ],
+        axis=1,
     ).dropna()
     levels = sorted(table.iloc[:, 0].unique())
     row = {"test": "logistic", "groups": " - ".join(levels), "n": len(table)}

@@ -30,8 +30,12 @@ class Hypothesis:
     # See `calibration`. The errors are relative to the mean effect.
     gain: np.ndarray | None = None
     own_error: np.ndarray | None = None  # each person's variance
-    shared_error: np.ndarray | None = None  # (directions, n), whose outer products sum to a covariance
-    rival: "Hypothesis | None" = None  # another model of the same people, which must find the effect too
+    shared_error: np.ndarray | None = (
+        None  # (directions, n), whose outer products sum to a covariance
+    )
+    rival: "Hypothesis | None" = (
+        None  # another model of the same people, which must find the effect too
+    )
 
     @property
     def members(self) -> np.ndarray:
@@ -41,7 +45,9 @@ class Hypothesis:
     @property
     def is_testable(self) -> bool:
         n, p = self.design.shape
-        return n > p and self.members.sum(axis=1).min() > 1 and np.linalg.matrix_rank(self.design) == p
+        return (
+            n > p and self.members.sum(axis=1).min() > 1 and np.linalg.matrix_rank(self.design) == p
+        )
 
 
 def index_people(
@@ -58,7 +64,9 @@ def index_people(
             f"participants lists {listing(table.index[table.index.duplicated()])} twice. Keep one row each."
         )
     if absent := sorted(set(ids) - set(table.index)):
-        raise InputError(f"participants has no row for {listing(absent)}. Add them, or leave their data out.")
+        raise InputError(
+            f"participants has no row for {listing(absent)}. Add them, or leave their data out."
+        )
     return table.loc[ids]
 
 
@@ -77,13 +85,17 @@ def list_hypotheses(
     """
     complete = people[list(covariates)].notna().all(axis=1).to_numpy()
 
-    def among(test: str, name: str, column: str | None, cells: np.ndarray, contrast: np.ndarray) -> Hypothesis:
+    def among(
+        test: str, name: str, column: str | None, cells: np.ndarray, contrast: np.ndarray
+    ) -> Hypothesis:
         rows = np.flatnonzero(complete & cells.any(axis=0))
         # A column cannot be adjusted for in a test of that very column.
         extra = _encode(people.iloc[rows][[other for other in covariates if other != column]])
         variance_groups = cells[:, rows].argmax(axis=0) * (not equal_variance)
         padded = np.pad(contrast, [(0, 0), (0, extra.shape[1])])
-        return Hypothesis(test, name, column, rows, np.c_[cells[:, rows].T, extra], padded, variance_groups)
+        return Hypothesis(
+            test, name, column, rows, np.c_[cells[:, rows].T, extra], padded, variance_groups
+        )
 
     samples = {"all": np.ones(len(people), bool)}
     found = [among("one_sample", "all", None, samples["all"][None], np.ones((1, 1)))]
@@ -91,17 +103,34 @@ def list_hypotheses(
         groups = _groups(people[column], complete)
         names, cells = list(groups), np.array(list(groups.values()))
         samples |= groups if column == by[0] else {}
-        found += [among("one_sample", name, column, cell[None], np.ones((1, 1))) for name, cell in groups.items()]
+        found += [
+            among("one_sample", name, column, cell[None], np.ones((1, 1)))
+            for name, cell in groups.items()
+        ]
         for i, j in combinations(range(len(names)), 2):
-            found.append(among("two_sample", f"{names[i]} - {names[j]}", column, cells[[i, j]], np.array([[1.0, -1]])))
+            found.append(
+                among(
+                    "two_sample",
+                    f"{names[i]} - {names[j]}",
+                    column,
+                    cells[[i, j]],
+                    np.array([[1.0, -1]]),
+                )
+            )
         if len(names) > 2:
-            found.append(among("anova", ", ".join(names), column, cells, np.diff(np.eye(len(names)), axis=0)))
+            found.append(
+                among("anova", ", ".join(names), column, cells, np.diff(np.eye(len(names)), axis=0))
+            )
     for column in correlate:
         if people[column].dtype.kind not in "fiub":
-            raise InputError(f"{column} holds text, so nothing can be correlated with it. Use it in `by`.")
+            raise InputError(
+                f"{column} holds text, so nothing can be correlated with it. Use it in `by`."
+            )
         x = people[column].to_numpy(float)
         for name, inside in samples.items():
-            base = among("regression", name, column, (inside & np.isfinite(x))[None], np.zeros((1, 1)))
+            base = among(
+                "regression", name, column, (inside & np.isfinite(x))[None], np.zeros((1, 1))
+            )
             if len(base.rows):
                 design = np.c_[x[base.rows] - x[base.rows].mean(), base.design]
                 found.append(replace(base, design=design, contrast=np.eye(1, design.shape[1])))
@@ -122,7 +151,9 @@ def _groups(column: pd.Series, complete: np.ndarray) -> dict[str, np.ndarray]:
 def with_covariate(hypothesis: Hypothesis, values: np.ndarray) -> Hypothesis:
     """The same hypothesis, adjusted for one more column (a value for each of its rows)."""
     design = np.c_[hypothesis.design, values - values.mean()]
-    return replace(hypothesis, design=design, contrast=np.pad(hypothesis.contrast, [(0, 0), (0, 1)]))
+    return replace(
+        hypothesis, design=design, contrast=np.pad(hypothesis.contrast, [(0, 0), (0, 1)])
+    )
 
 
 def group_name(value: object) -> str:

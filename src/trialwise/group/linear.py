@@ -21,13 +21,19 @@ class Result:
     p: np.ndarray
 
 
-def weighted_fit(y: np.ndarray, weights: np.ndarray, design: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def weighted_fit(
+    y: np.ndarray, weights: np.ndarray, design: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The residuals and leverages (people, columns), and inv(X'WX) (columns, p, p)."""
     n, p = design.shape
     products = (design[:, :, None] * design[:, None]).reshape(n, p * p)
     inverse = invert((weights.T @ products).reshape(y.shape[1], p, p))
     coefficients = np.einsum("vij,jv->iv", inverse, design.T @ (weights * y))
-    return y - design @ coefficients, weights * (products @ inverse.reshape(y.shape[1], p * p).T), inverse
+    return (
+        y - design @ coefficients,
+        weights * (products @ inverse.reshape(y.shape[1], p * p).T),
+        inverse,
+    )
 
 
 def invert(matrices: np.ndarray) -> np.ndarray:
@@ -35,7 +41,9 @@ def invert(matrices: np.ndarray) -> np.ndarray:
     return 1 / matrices if matrices.shape[-1] == 1 else np.linalg.inv(matrices)
 
 
-def precision_weights(y: np.ndarray, variances: np.ndarray, design: np.ndarray, tolerance: float = 1e-8) -> np.ndarray:
+def precision_weights(
+    y: np.ndarray, variances: np.ndarray, design: np.ndarray, tolerance: float = 1e-8
+) -> np.ndarray:
     """1 / (each person's own variance + the variance between people), the latter by REML.
 
     One such variance serves all groups. Were each to have its own, equal groups would be weighted differently, and
@@ -47,7 +55,9 @@ def precision_weights(y: np.ndarray, variances: np.ndarray, design: np.ndarray, 
         weights = 1 / (variances[:, active] + between[active])
         residuals, leverage, _ = weighted_fit(y[:, active], weights, design)
         free = weights * (1 - leverage)
-        step = ((weights * residuals) ** 2 - free).sum(axis=0) / ((free * weights).sum(axis=0) + 1e-300)
+        step = ((weights * residuals) ** 2 - free).sum(axis=0) / (
+            (free * weights).sum(axis=0) + 1e-300
+        )
         damping[active] *= np.where(step * last[active] < 0, 0.7, 1)
         last[active] = np.maximum(step * damping[active], -between[active])
         between[active] += last[active]
@@ -72,14 +82,20 @@ def _test(y: np.ndarray, weights: np.ndarray, hypothesis: Hypothesis) -> Result:
     residuals, leverage, inverse = weighted_fit(y, weights, design)
     dof = members @ (1 - leverage)
     scale = members @ (weights * residuals**2) / dof
-    influence = hypothesis.contrast @ inverse @ design.T  # (columns, q, people), but for the weights
+    influence = (
+        hypothesis.contrast @ inverse @ design.T
+    )  # (columns, q, people), but for the weights
     estimate = influence @ (weights * y).T[..., None]
-    parts = np.array([(influence * (weights.T * inside)[:, None]) @ influence.mT for inside in members])
+    parts = np.array(
+        [(influence * (weights.T * inside)[:, None]) @ influence.mT for inside in members]
+    )
     parts *= scale.clip(1e-300)[..., None, None]
     shares = parts @ (precision := invert(parts.sum(axis=0)))
     spread = (np.einsum("gvij,gvji->gv", shares, shares) / dof).sum(axis=0)
     if hypothesis.shared_error is not None:
-        shared = (influence * (weights * np.average(y, axis=0, weights=weights)).T[:, None]) @ hypothesis.shared_error.T
+        shared = (
+            influence * (weights * np.average(y, axis=0, weights=weights)).T[:, None]
+        ) @ hypothesis.shared_error.T
         precision = invert(parts.sum(axis=0) + shared @ shared.mT)
     if q == 1:
         return _t_test(estimate[:, 0, 0], precision[:, 0, 0] ** -0.5, 1 / spread)
@@ -89,7 +105,9 @@ def _test(y: np.ndarray, weights: np.ndarray, hypothesis: Hypothesis) -> Result:
 
 
 def _t_test(estimate: np.ndarray, error: np.ndarray, df: np.ndarray) -> Result:
-    return Result(estimate, error, estimate / error, df, 2 * stats.t.sf(np.abs(estimate / error), df))
+    return Result(
+        estimate, error, estimate / error, df, 2 * stats.t.sf(np.abs(estimate / error), df)
+    )
 
 
 def _weaker(one: Result, other: Result) -> Result:

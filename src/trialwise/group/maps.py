@@ -63,7 +63,9 @@ class MapComparison:
         for test in self.tests:
             if key in (test.test, (test.test, test.groups)):
                 return test
-        raise KeyError(f"{key!r} is not among {listing((test.test, test.groups) for test in self.tests)}")
+        raise KeyError(
+            f"{key!r} is not among {listing((test.test, test.groups) for test in self.tests)}"
+        )
 
 
 def compare_maps(
@@ -107,28 +109,46 @@ def compare_maps(
     if inference == "monte_carlo" and acf is None:
         raise InputError("monte_carlo needs the residuals' `acf`. Estimate it with estimate_acf.")
     if not (0 < cluster_p < 0.5 and n_permutations >= 1):
-        raise InputError("`cluster_p` is a p-value such as 0.001, and `n_permutations` must be positive.")
+        raise InputError(
+            "`cluster_p` is a p-value such as 0.001, and `n_permutations` must be positive."
+        )
     if participants is not None and not isinstance(effects, Mapping):
-        raise InputError("a list of maps could be in another order than `participants`. Give {participant_id: map}.")
+        raise InputError(
+            "a list of maps could be in another order than `participants`. Give {participant_id: map}."
+        )
     if not isinstance(effects, Mapping | list | tuple) or len(effects) < 2:
-        raise InputError("give a 3D map for each of at least two people, as {participant_id: map} or as a list.")
+        raise InputError(
+            "give a 3D map for each of at least two people, as {participant_id: map} or as a list."
+        )
     if calibration and variances is None:
         raise InputError("`calibration` applies to weighted tests. Give the `variances` too.")
     effects = _by_id(effects)
-    ids, groupings, covariates, correlate = sorted(effects), as_list(by), as_list(covariates), as_list(correlate)
+    ids, groupings, covariates, correlate = (
+        sorted(effects),
+        as_list(by),
+        as_list(covariates),
+        as_list(correlate),
+    )
     variances = None if variances is None else _by_id(variances)
     if variances is not None and set(variances) != set(ids):
-        raise InputError(f"{listing(set(variances) ^ set(ids))} lack an effect or a variance. Give both for everyone.")
+        raise InputError(
+            f"{listing(set(variances) ^ set(ids))} lack an effect or a variance. Give both for everyone."
+        )
     people = index_people(participants, ids, [*groupings, *covariates, *correlate])
-    planned = list_hypotheses(people, groupings, covariates, correlate, equal_variance, as_list(tests))
+    planned = list_hypotheses(
+        people, groupings, covariates, correlate, equal_variance, as_list(tests)
+    )
     planned = [calibrated(hypothesis, ids, calibration) for hypothesis in planned]
     if not any(hypothesis.is_testable for hypothesis in planned):
         raise InputError(
             "no test can be made. Check that the groups have two people each, and that no covariate repeats them."
         )
-    grid, inside, y, v = _load([effects[x] for x in ids], variances and [variances[x] for x in ids], mask, n_jobs)
+    grid, inside, y, v = _load(
+        [effects[x] for x in ids], variances and [variances[x] for x in ids], mask, n_jobs
+    )
     regions = {
-        name: np.flatnonzero(on_grid(load_image(x, 3), grid)[inside] > 0) for name, x in (small_volumes or {}).items()
+        name: np.flatnonzero(on_grid(load_image(x, 3), grid)[inside] > 0)
+        for name, x in (small_volumes or {}).items()
     }
     correct = Corrector(
         inside, voxel_sizes(grid.affine), inference, cluster_p, n_permutations, seed, n_jobs,
@@ -138,7 +158,9 @@ def compare_maps(
     for hypothesis in planned:
         if hypothesis.is_testable:
             rearranger = Rearranger(y, v, hypothesis, n_jobs)
-            found.append(_describe(hypothesis, rearranger.estimate, correct(rearranger), inside, grid.affine))
+            found.append(
+                _describe(hypothesis, rearranger.estimate, correct(rearranger), inside, grid.affine)
+            )
             del rearranger
     return MapComparison(found, nib.Nifti1Image(inside.astype(np.uint8), grid.affine))
 
@@ -147,14 +169,22 @@ def _by_id(maps: Any) -> Mapping[Any, Any]:
     return maps if isinstance(maps, Mapping) else dict(enumerate(maps))
 
 
-def _load(effects: list, variances: Any, mask: Any, n_jobs: int) -> tuple[SpatialImage, np.ndarray, np.ndarray, Any]:
+def _load(
+    effects: list, variances: Any, mask: Any, n_jobs: int
+) -> tuple[SpatialImage, np.ndarray, np.ndarray, Any]:
     """The grid, the voxels that everyone covers, and the effects and variances there: (people, voxels)."""
     grid = load_image(effects[0], 3)
     inside = on_grid(load_image((variances or effects)[0], 3), grid) != 0
     if mask is not None:
         is_template = isinstance(mask, str) and mask == "grey_matter"
-        inside &= on_grid(load_mni152_gm_mask(resolution=2) if is_template else load_image(mask, 3), grid) > 0
-    sources, index = [*effects, *(variances or ())], np.ravel_multi_index(inside.nonzero(), inside.shape, order="F")
+        inside &= (
+            on_grid(load_mni152_gm_mask(resolution=2) if is_template else load_image(mask, 3), grid)
+            > 0
+        )
+    sources, index = (
+        [*effects, *(variances or ())],
+        np.ravel_multi_index(inside.nonzero(), inside.shape, order="F"),
+    )
     data = np.empty((len(sources), len(index)), np.float32)
 
     def read(row: int) -> None:
@@ -164,25 +194,42 @@ def _load(effects: list, variances: Any, mask: Any, n_jobs: int) -> tuple[Spatia
     y, v = data[: len(effects)], data[len(effects) :]
     covered = y.all(axis=0) & (v.min(axis=0) > 0 if variances else True) & (np.ptp(y, axis=0) > 0)
     if not covered.any():
-        raise InputError("no voxel is covered by everyone. Check that the maps and the mask are in one space.")
+        raise InputError(
+            "no voxel is covered by everyone. Check that the maps and the mask are in one space."
+        )
     inside[inside] = covered
-    for row in data if not covered.all() else ():  # in place, for the maps of a large study fill much of the memory
+    for row in (
+        data if not covered.all() else ()
+    ):  # in place, for the maps of a large study fill much of the memory
         row[: covered.sum()] = row[covered]
     return grid, inside, y[:, : covered.sum()], v[:, : covered.sum()] if variances else None
 
 
 def _describe(
-    hypothesis: Hypothesis, estimate: np.ndarray, found: Inference, inside: np.ndarray, affine: np.ndarray
+    hypothesis: Hypothesis,
+    estimate: np.ndarray,
+    found: Inference,
+    inside: np.ndarray,
+    affine: np.ndarray,
 ) -> MapTest:
     def image(values: np.ndarray) -> nib.Nifti1Image:
         volume = np.zeros(inside.shape, np.float32)
         volume[inside] = values
         return nib.Nifti1Image(volume, affine)
 
-    maps = {"effect": estimate, "t": found.statistic} if len(hypothesis.contrast) == 1 else {"F": found.statistic}
-    maps |= {"logp": -np.log10(found.p_corrected), "thresholded": found.statistic * (found.p_corrected <= ALPHA)}
+    maps = (
+        {"effect": estimate, "t": found.statistic}
+        if len(hypothesis.contrast) == 1
+        else {"F": found.statistic}
+    )
+    maps |= {
+        "logp": -np.log10(found.p_corrected),
+        "thresholded": found.statistic * (found.p_corrected <= ALPHA),
+    }
     labels = {"test": hypothesis.test, "groups": hypothesis.groups, "by": hypothesis.by}
-    table = found.clusters.sort_values(["p_corrected", "n_voxels"], ascending=[True, False], ignore_index=True)
+    table = found.clusters.sort_values(
+        ["p_corrected", "n_voxels"], ascending=[True, False], ignore_index=True
+    )
     peaks = table.pop("peak").to_numpy(int)
     place = dict(zip("xyz", apply_affine(affine, np.argwhere(inside)[peaks]).T, strict=True))
     table = table.assign(**labels, **place, statistic=found.statistic[peaks])
@@ -190,5 +237,11 @@ def _describe(
     table = table[((table["p_corrected"] > ALPHA).cumsum() <= RUNNERS_UP) | table["roi"].notna()]
     images = {name: image(values) for name, values in maps.items()}
     return MapTest(
-        hypothesis.test, hypothesis.groups, hypothesis.by, len(hypothesis.rows), images, table, found.thresholds
+        hypothesis.test,
+        hypothesis.groups,
+        hypothesis.by,
+        len(hypothesis.rows),
+        images,
+        table,
+        found.thresholds,
     )

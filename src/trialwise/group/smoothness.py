@@ -28,7 +28,10 @@ class ACF(NamedTuple):
 
 
 def estimate_acf(
-    residuals: np.ndarray, mask: np.ndarray, voxel_size: Sequence[float], radius: float | None = None
+    residuals: np.ndarray,
+    mask: np.ndarray,
+    voxel_size: Sequence[float],
+    radius: float | None = None,
 ) -> ACF:
     """Fit the ACF to residuals (volumes, voxels), whose voxels are in the order of `mask.nonzero()`."""
     mask = np.asarray(mask) > 0
@@ -36,8 +39,13 @@ def estimate_acf(
     residuals = residuals - residuals.mean(axis=1, keepdims=True)
     residuals = residuals / residuals.std(axis=1, ddof=1, keepdims=True)
     size = np.array(voxel_size, float)
-    radius = radius or max(2.999 * _classic_fwhm(residuals, box, size), 3.999 * size.prod() ** (1 / 3))
-    shape = [fft.next_fast_len(int(n + radius / step + 1), real=True) for n, step in zip(box.shape, size, strict=True)]
+    radius = radius or max(
+        2.999 * _classic_fwhm(residuals, box, size), 3.999 * size.prod() ** (1 / 3)
+    )
+    shape = [
+        fft.next_fast_len(int(n + radius / step + 1), real=True)
+        for n, step in zip(box.shape, size, strict=True)
+    ]
 
     def power(values: np.ndarray) -> np.ndarray:
         volume = np.zeros(box.shape, values.dtype)
@@ -59,7 +67,11 @@ def _classic_fwhm(residuals: np.ndarray, mask: np.ndarray, size: np.ndarray) -> 
         one, other = np.delete(number, 0, axis), np.delete(number, -1, axis)
         both = (one >= 0) & (other >= 0)
         for volume in residuals if both.sum() > 1 else ():
-            if 0 < (correlation := 1 - np.var(volume[one[both]] - volume[other[both]], ddof=1) / 2) < 1:
+            if (
+                0
+                < (correlation := 1 - np.var(volume[one[both]] - volume[other[both]], ddof=1) / 2)
+                < 1
+            ):
                 widths.append(FWHM_PER_SD * step * np.sqrt(-1 / (4 * np.log(correlation))))
     return float(np.exp(np.mean(np.log(widths)))) if widths else 0.0
 
@@ -69,7 +81,9 @@ def _periodic_distance(shape: Sequence[int], size: Sequence[float] | np.ndarray)
     return np.sqrt(sum(offset**2 for offset in offsets))
 
 
-def _merge_distances(distance: np.ndarray, correlation: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _merge_distances(
+    distance: np.ndarray, correlation: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """Average the offsets whose distances lie within 1 % of each other."""
     order, points, first = np.argsort(distance), [(0.0, 1.0)], 0
     distance, correlation = distance[order], correlation[order]
@@ -82,13 +96,16 @@ def _merge_distances(distance: np.ndarray, correlation: np.ndarray) -> tuple[np.
 
 def _fit_curve(distance: np.ndarray, correlation: np.ndarray) -> ACF:
     if correlation.min() > 0.5:
-        raise InputError("the residuals are too smooth for their ACF to be estimated. Use permutation inference.")
+        raise InputError(
+            "the residuals are too smooth for their ACF to be estimated. Use permutation inference."
+        )
     half = np.argmax(correlation <= 0.5)
     drop = -np.log(max(correlation[half], 1e-3))
     pure = np.array([distance[half] / np.sqrt(2 * drop), distance[half] / drop])
     bounds = [0.006, *(0.05 * pure)], [0.994, *(5.55 * pure)]
     fits = [
-        least_squares(lambda x: ACF(*x).at(distance) - correlation, [a, *pure], bounds=bounds) for a in (0.2, 0.5, 0.8)
+        least_squares(lambda x: ACF(*x).at(distance) - correlation, [a, *pure], bounds=bounds)
+        for a in (0.2, 0.5, 0.8)
     ]
     return ACF(*map(float, min(fits, key=lambda fit: fit.cost).x))
 
@@ -115,9 +132,14 @@ def simulate_fields(
             _shape_noise(bits, QUANTILES, amplitude.ravel(), noise.view(np.float32).ravel())
             field = noise
             for axis, length in enumerate(mask.shape):
-                field = fft.ifft(field, axis=axis, overwrite_x=True)[(slice(None),) * axis + (slice(length),)]
+                field = fft.ifft(field, axis=axis, overwrite_x=True)[
+                    (slice(None),) * axis + (slice(length),)
+                ]
             parts = np.ascontiguousarray(field).view(np.float32).reshape(-1, 2)
-            pair[:] = parts.take(inside, axis=0).T / np.sqrt((parts.T @ parts).diagonal() / len(parts))[:, None]
+            pair[:] = (
+                parts.take(inside, axis=0).T
+                / np.sqrt((parts.T @ parts).diagonal() / len(parts))[:, None]
+            )
         return summarise(fields.reshape(-1, len(inside)))
 
     streams = np.random.default_rng(seed).spawn(-(-count // (2 * PAIRS_IN_A_BATCH)))
@@ -129,7 +151,8 @@ def _amplitude(acf: ACF, shape: Sequence[int], size: Sequence[float]) -> np.ndar
     reach = brentq(lambda r: acf.at(r) - 0.02, 0, 10 * max(acf.b, acf.c))
     lengths = sorted(factor << power for factor in (1, 3, 5, 15) for power in range(1, 14))
     padded = [
-        next(x for x in lengths if x >= max(16, n + 2 * np.ceil(reach / d))) for n, d in zip(shape, size, strict=True)
+        next(x for x in lengths if x >= max(16, n + 2 * np.ceil(reach / d)))
+        for n, d in zip(shape, size, strict=True)
     ]
     correlation = acf.at(_periodic_distance(padded, size))
     for axis, length in enumerate(padded):
@@ -142,14 +165,23 @@ def _amplitude(acf: ACF, shape: Sequence[int], size: Sequence[float]) -> np.ndar
 
 
 @kernel
-def _shape_noise(bits: np.ndarray, quantiles: np.ndarray, amplitude: np.ndarray, out: np.ndarray) -> None:
+def _shape_noise(
+    bits: np.ndarray, quantiles: np.ndarray, amplitude: np.ndarray, out: np.ndarray
+) -> None:
     for i in range(len(amplitude)):
-        out[2 * i], out[2 * i + 1] = quantiles[bits[2 * i]] * amplitude[i], quantiles[bits[2 * i + 1]] * amplitude[i]
+        out[2 * i], out[2 * i + 1] = (
+            quantiles[bits[2 * i]] * amplitude[i],
+            quantiles[bits[2 * i + 1]] * amplitude[i],
+        )
 
 
 def size_threshold(largest: np.ndarray, alpha: float = 0.05) -> float:
     """The cluster size that a share `alpha` of the fields reach, interpolated as in AFNI."""
-    reached = np.cumsum(np.bincount(largest.astype(int), minlength=int(largest.max()) + 2)[::-1])[::-1] / len(largest)
+    reached = np.cumsum(np.bincount(largest.astype(int), minlength=int(largest.max()) + 2)[::-1])[
+        ::-1
+    ] / len(largest)
     size = np.flatnonzero(reached >= alpha)[-1]
-    here, beyond, wanted = np.log(-np.log1p(-np.clip([*reached[size : size + 2], alpha], 1e-9, 1 - 1e-9)))
+    here, beyond, wanted = np.log(
+        -np.log1p(-np.clip([*reached[size : size + 2], alpha], 1e-9, 1 - 1e-9))
+    )
     return size + (wanted - here) / (beyond - here)

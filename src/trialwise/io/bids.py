@@ -29,7 +29,12 @@ class File:
     @classmethod
     def parse(cls, path: Path) -> "File":
         stem, dot, extension = path.name.partition(".")
-        return cls(path, dict(re.findall(r"([a-z]+)-([^_]+)", stem)), stem.rpartition("_")[2], dot + extension)
+        return cls(
+            path,
+            dict(re.findall(r"([a-z]+)-([^_]+)", stem)),
+            stem.rpartition("_")[2],
+            dot + extension,
+        )
 
     def agrees(self, entities: Mapping[str, str]) -> bool:
         """Whether the entities that both have are the same."""
@@ -53,10 +58,13 @@ _key = cache(label_key)
 
 
 def list_files(
-    folder: Path, patterns: Iterable[str] = ("*", "ses-*/*", "func/*", "beh/*", "ses-*/func/*", "ses-*/beh/*")
+    folder: Path,
+    patterns: Iterable[str] = ("*", "ses-*/*", "func/*", "beh/*", "ses-*/func/*", "ses-*/beh/*"),
 ) -> list[File]:
     paths = sorted(path for pattern in patterns for path in folder.glob(pattern))
-    return [File.parse(path) for path in paths if "task-" in path.name and not path.name.startswith(".")]
+    return [
+        File.parse(path) for path in paths if "task-" in path.name and not path.name.startswith(".")
+    ]
 
 
 def participant_folders(root: Path) -> list[Path]:
@@ -93,15 +101,21 @@ class Layout:
 
     def _files(self, root: Path, participant: str) -> list[File]:
         """The chosen tasks' files, from the top of the dataset downwards."""
-        files = self._shared[root] + sorted(list_files(root / participant), key=lambda file: len(file.path.parts))
+        files = self._shared[root] + sorted(
+            list_files(root / participant), key=lambda file: len(file.path.parts)
+        )
         for key, seen in self._seen.items():
             seen.update(file.entities[key] for file in files if key in file.entities)
-        tasks, sessions = ({_key(name) for name in names} for names in (self.data.task, self.data.sessions))
+        tasks, sessions = (
+            {_key(name) for name in names} for names in (self.data.task, self.data.sessions)
+        )
         return [
             file
             for file in files
             if _key(file.entities.get("task")) in tasks
-            and (not sessions or "ses" not in file.entities or _key(file.entities["ses"]) in sessions)
+            and (
+                not sessions or "ses" not in file.entities or _key(file.entities["ses"]) in sessions
+            )
             and file.agrees(self.data.entities)
         ]
 
@@ -111,7 +125,9 @@ class Layout:
             ("task", self.data.task, self._seen["task"]),
             ("session", self.data.sessions, self._seen["ses"]),
         ):
-            require(kind, [name for name in names if _key(name) not in map(_key, seen)], sorted(seen))
+            require(
+                kind, [name for name in names if _key(name) not in map(_key, seen)], sorted(seen)
+            )
 
     def _is_bold(self, file: File) -> bool:
         return self._is(file, BOLD, IMAGES) and "echo" not in file.entities and self._in_space(file)
@@ -124,8 +140,14 @@ class Layout:
         return (file.entities.get("desc"), file.suffix) in kinds and file.extension in extensions
 
     def _as_raw(self, file: File) -> File:
-        entities = {key: value for key, value in file.entities.items() if key not in ("space", "res", "desc", "cohort")}
-        return replace(file, path=self.root / file.path.relative_to(self.derivatives), entities=entities)
+        entities = {
+            key: value
+            for key, value in file.entities.items()
+            if key not in ("space", "res", "desc", "cohort")
+        }
+        return replace(
+            file, path=self.root / file.path.relative_to(self.derivatives), entities=entities
+        )
 
     def _make_run(self, participant: str, anchor: File, events: Path) -> Run:
         task = next(name for name in self.data.task if _same(name, anchor.entities["task"]))
@@ -137,7 +159,11 @@ class Layout:
         try:
             bold = _only([file for file in mine if self._is_bold(file)])
             if bold is None:
-                spaces = {file.entities.get("space", "native") for file in mine if self._is(file, BOLD, IMAGES)}
+                spaces = {
+                    file.entities.get("space", "native")
+                    for file in mine
+                    if self._is(file, BOLD, IMAGES)
+                }
                 remedy = (
                     f"Set [data] space to one of: {listing(sorted(spaces))}."
                     if spaces
@@ -146,8 +172,14 @@ class Layout:
                 raise InputError(
                     f"{run.events}: {self.derivatives} has no image of this run in {self.data.space}. {remedy}"
                 )
-            mine = [file for file in mine if file.agrees({k: v for k, v in bold.entities.items() if k != "desc"})]
-            mask = _only([file for file in mine if self._is(file, MASK, IMAGES) and self._in_space(file)])
+            mine = [
+                file
+                for file in mine
+                if file.agrees({k: v for k, v in bold.entities.items() if k != "desc"})
+            ]
+            mask = _only(
+                [file for file in mine if self._is(file, MASK, IMAGES) and self._in_space(file)]
+            )
             confounds = _only([file for file in mine if self._is(file, CONFOUNDS, (".tsv",))])
             before, after = _metadata(self._as_raw(bold), raw), _metadata(bold, derived)
             return replace(
@@ -172,7 +204,11 @@ def _pair_with_events(raw: list[File], bolds: list[File]) -> list[tuple[File, Fi
             pairs[tuple(bold.entities.items())] = (bold, nearest)
     inherited = [file for _, file in pairs.values()]
     own = [file for file in events if "sub" in file.entities and file not in inherited]
-    own = [file for file in own if not any(file.applies_to(other) for other in own if other is not file)]
+    own = [
+        file
+        for file in own
+        if not any(file.applies_to(other) for other in own if other is not file)
+    ]
     logs = [file for file in raw if (file.suffix, file.extension) == ("beh", ".tsv")]
     own += [log for log in logs if not any(file.agrees(log.entities) for file in events)]
     return [*pairs.values(), *((file, file) for file in own)]
@@ -191,10 +227,18 @@ def _metadata(image: File, files: list[File]) -> dict[str, float]:
     """The timing in an image's sidecars, the nearest winning."""
     merged: dict[str, Any] = {}
     for file in files:
-        if file.extension == ".json" and file.suffix in ("bold", image.suffix) and file.applies_to(image):
+        if (
+            file.extension == ".json"
+            and file.suffix in ("bold", image.suffix)
+            and file.applies_to(image)
+        ):
             try:
                 values = json.loads(file.path.read_text("utf-8-sig"))
-                merged |= {key: float(values[key]) for key in ("RepetitionTime", "StartTime") if key in values}
+                merged |= {
+                    key: float(values[key])
+                    for key in ("RepetitionTime", "StartTime")
+                    if key in values
+                }
             except (OSError, ValueError, TypeError) as error:
                 raise InputError(
                     f"{file.path}: not readable as JSON with times in seconds ({error}). Correct it."
@@ -206,17 +250,32 @@ def order_runs(runs: list[Run], data: Data) -> list[Run]:
     """Sort by session, task and run, and refuse runs whose order that leaves open."""
     sessions = [label_key(name) for name in data.sessions]
 
-    numbered = all(run.run.isdecimal() for run in runs)  # names such as training keep the order that they came in
+    numbered = all(
+        run.run.isdecimal() for run in runs
+    )  # names such as training keep the order that they came in
 
     def position(run: Run) -> tuple:
-        session = sessions.index(label_key(run.session)) if label_key(run.session) in sessions else 0
+        session = (
+            sessions.index(label_key(run.session)) if label_key(run.session) in sessions else 0
+        )
         task = data.task.index(run.task) if run.task in data.task else 0
         return session, natural_order(run.session), task, natural_order(run.run) if numbered else []
 
     runs = sorted(runs, key=position)
     for run in runs:
-        if len(alike := [other for other in runs if (position(other), other.run) == (position(run), run.run)]) > 1:
-            names = sorted({path.name for other in alike for path in (other.events, other.bold) if path})
+        if (
+            len(
+                alike := [
+                    other
+                    for other in runs
+                    if (position(other), other.run) == (position(run), run.run)
+                ]
+            )
+            > 1
+        ):
+            names = sorted(
+                {path.name for other in alike for path in (other.events, other.bold) if path}
+            )
             raise InputError(
                 f"{run.events.parent}: several files are run {run.run} ({listing(names)}). Number the runs in the "
                 'order played, or choose with [data] entities, such as entities = { dir = "AP" }.'

@@ -46,17 +46,25 @@ class Confounds:
     unsteady: np.ndarray
 
 
-def read_confounds(path: Path, wanted: Sequence[str], motion_format: str | None, has_drift: bool) -> Confounds:
+def read_confounds(
+    path: Path, wanted: Sequence[str], motion_format: str | None, has_drift: bool
+) -> Confounds:
     """With `has_drift` the design has cosines of its own, so the file's are left out."""
     patterns = [pattern for name in wanted for pattern in STRATEGIES.get(name, [_modern(name)])]
     patterns = [pattern for pattern in patterns if not (has_drift and pattern.startswith("cosine"))]
     table, names = _read(path, (*patterns, *ALWAYS), motion_format)
     with located(path):
         for pattern in patterns:
-            if not any(fnmatchcase(name, pattern) for name in table) and not re.search(OPTIONAL, pattern):
-                raise InputError(f"{unknown('confound', pattern, names)} See `confounds` under [first_level].")
+            if not any(fnmatchcase(name, pattern) for name in table) and not re.search(
+                OPTIONAL, pattern
+            ):
+                raise InputError(
+                    f"{unknown('confound', pattern, names)} See `confounds` under [first_level]."
+                )
         chosen = [
-            name for name in table if _matches(name, tuple(patterns)) and not (has_drift and name.startswith("cosine"))
+            name
+            for name in table
+            if _matches(name, tuple(patterns)) and not (has_drift and name.startswith("cosine"))
         ]
         numbers = _to_numbers(table)
         displacement = None
@@ -64,13 +72,21 @@ def read_confounds(path: Path, wanted: Sequence[str], motion_format: str | None,
             displacement = _complete(numbers, "framewise_displacement", table.index, leading=0.0)
         elif set(MOTION) <= set(numbers):
             motion = np.column_stack([_complete(numbers, name, table.index) for name in MOTION])
-            displacement = np.abs(np.diff(motion, axis=0, prepend=motion[:1])) @ np.repeat([1, HEAD_RADIUS], 3)
+            displacement = np.abs(np.diff(motion, axis=0, prepend=motion[:1])) @ np.repeat(
+                [1, HEAD_RADIUS], 3
+            )
         flags = [
-            _complete(numbers, name, table.index) for name in numbers if name.startswith("non_steady_state_outlier")
+            _complete(numbers, name, table.index)
+            for name in numbers
+            if name.startswith("non_steady_state_outlier")
         ]
-        columns = np.reshape([_complete(numbers, name, table.index) for name in chosen], (len(chosen), len(table)))
+        columns = np.reshape(
+            [_complete(numbers, name, table.index) for name in chosen], (len(chosen), len(table))
+        )
         return Confounds(
-            pd.DataFrame(columns.T, columns=chosen), displacement, np.any([np.zeros(len(table)), *flags], axis=0)
+            pd.DataFrame(columns.T, columns=chosen),
+            displacement,
+            np.any([np.zeros(len(table)), *flags], axis=0),
         )
 
 
@@ -81,7 +97,9 @@ def _to_numbers(table: pd.DataFrame) -> dict[str, np.ndarray]:
         return {name: to_numbers(column).to_numpy(copy=True) for name, column in table.items()}
 
 
-def _read(path: Path, patterns: tuple[str, ...], motion_format: str | None) -> tuple[pd.DataFrame, list[str]]:
+def _read(
+    path: Path, patterns: tuple[str, ...], motion_format: str | None
+) -> tuple[pd.DataFrame, list[str]]:
     """The columns that match, under their modern names, and the names of all."""
     if path.suffix.lower() not in (".tsv", ".csv"):
         with located(path):
@@ -108,7 +126,9 @@ def _modern(name: str) -> str:
 
 
 def _read_motion(path: Path, motion_format: str | None) -> pd.DataFrame:
-    motion_format = motion_format or next((name for glob, name in MOTION_FILES.items() if path.match(glob)), None)
+    motion_format = motion_format or next(
+        (name for glob, name in MOTION_FILES.items() if path.match(glob)), None
+    )
     if motion_format is None:
         raise InputError(
             'the order and units of its columns are unknown. Set [data] motion_format to "spm", "fsl" or "afni", '
@@ -118,17 +138,27 @@ def _read_motion(path: Path, motion_format: str | None) -> pd.DataFrame:
     try:
         table = pd.DataFrame(np.loadtxt([*read_lines(path), "0 " * 6], ndmin=2)[:-1], columns=names)
     except ValueError as error:
-        raise InputError(f"not six columns of numbers ({error}). Give the motion parameters alone.") from None
+        raise InputError(
+            f"not six columns of numbers ({error}). Give the motion parameters alone."
+        ) from None
     table[MOTION[3:]] *= unit
     if np.ptp(table[MOTION[3:]].to_numpy(), axis=0).max(initial=0) > 0.5:
-        raise InputError(f"read as {motion_format}, the head turns by over 28 degrees. Check [data] motion_format.")
+        raise InputError(
+            f"read as {motion_format}, the head turns by over 28 degrees. Check [data] motion_format."
+        )
     return table.set_axis(pd.RangeIndex(1, len(table) + 1, name="row"))
 
 
-def _complete(numbers: dict[str, np.ndarray], name: str, lines: pd.Index, leading: float | None = None) -> np.ndarray:
+def _complete(
+    numbers: dict[str, np.ndarray], name: str, lines: pd.Index, leading: float | None = None
+) -> np.ndarray:
     """A column without gaps. Differences between volumes have no first value, and only that one is filled."""
     values = numbers[name]
-    if re.search("derivative|displacement|dvars|rmsd", name) and len(values) > 1 and np.isnan(values[0]):
+    if (
+        re.search("derivative|displacement|dvars|rmsd", name)
+        and len(values) > 1
+        and np.isnan(values[0])
+    ):
         values[0] = values[1] if leading is None else leading
     if (gaps := ~np.isfinite(values)).any():
         raise InputError(

@@ -76,7 +76,9 @@ class Dataset:
 
 def read_dataset(study: Study, root: Path, derivatives: Path) -> Dataset:
     description = root / "dataset_description.json"
-    dataset = Dataset(is_simulated=description.is_file() and b'"trialwise simulate"' in description.read_bytes())
+    dataset = Dataset(
+        is_simulated=description.is_file() and b'"trialwise simulate"' in description.read_bytes()
+    )
     if study.data.table:
         dataset.events = _read_trial_table(study.data.table, study)
     elif study.data.runs:
@@ -85,7 +87,9 @@ def read_dataset(study: Study, root: Path, derivatives: Path) -> Dataset:
         layout = Layout(root, derivatives, study.data)
         for folder in participant_folders(root):
             try:
-                dataset.runs[folder.name] = layout.find_runs(folder.name, with_images=bool(study.events))
+                dataset.runs[folder.name] = layout.find_runs(
+                    folder.name, with_images=bool(study.events)
+                )
             except InputError as error:
                 dataset.problems[folder.name] = str(error)
         with located(root):
@@ -119,10 +123,16 @@ def _read_events(runs: list[Run], study: Study) -> Rows:
                 )
         tables.append(table.rename(columns={key: f"original_{key}" for key in RUN_KEYS}))
     blank = [run.events for run, table in zip(runs, tables, strict=True) if table.empty]
-    if 0 < len(blank) < len(runs):  # someone with no events at all is excluded later, which is no error
-        raise InputError(f"{blank[0]}: the file has a header but no events. Fill it in, or remove the run.")
+    if (
+        0 < len(blank) < len(runs)
+    ):  # someone with no events at all is excluded later, which is no error
+        raise InputError(
+            f"{blank[0]}: the file has a header but no events. Fill it in, or remove the run."
+        )
     events = pd.concat(tables, keys=[str(run.events) for run in runs], names=["file", "line"])
-    keys = pd.DataFrame([[getattr(run, key) for key in RUN_KEYS] for run in runs], columns=RUN_KEYS, dtype=object)
+    keys = pd.DataFrame(
+        [[getattr(run, key) for key in RUN_KEYS] for run in runs], columns=RUN_KEYS, dtype=object
+    )
     keys = keys.loc[keys.index.repeat([len(table) for table in tables])].set_axis(events.index)
     events = pd.concat([keys, events], axis=1)
     return Rows(
@@ -133,7 +143,9 @@ def _read_events(runs: list[Run], study: Study) -> Rows:
     )
 
 
-def _read_keyed(path: Path, study: Study, spellings: list[str], known: list[str] | None = None) -> pd.DataFrame:
+def _read_keyed(
+    path: Path, study: Study, spellings: list[str], known: list[str] | None = None
+) -> pd.DataFrame:
     """A table with a column of participant ids."""
     table = read_table(path, [*RUN_KEYS, *spellings], study.data.columns)
     with located(path):
@@ -147,7 +159,9 @@ def _read_keyed(path: Path, study: Study, spellings: list[str], known: list[str]
 
 def _with_run_keys(table: pd.DataFrame, study: Study) -> pd.DataFrame:
     for key in ("session", "task", "run"):
-        labels = table[key].str.replace(r"(?i)^(ses|run)-", "", regex=True) if key in table else None
+        labels = (
+            table[key].str.replace(r"(?i)^(ses|run)-", "", regex=True) if key in table else None
+        )
         table[key] = one_spelling(labels) if labels is not None else "1" if key == "run" else None
     table["run"] = table["run"].str.replace(r"^0+(?=\d)", "", regex=True)
     for key, chosen in (("session", study.data.sessions), ("task", study.data.task)):
@@ -163,14 +177,24 @@ def _with_run_keys(table: pd.DataFrame, study: Study) -> pd.DataFrame:
 
 
 def _read_trial_table(path: Path, study: Study) -> dict[str, Rows]:
-    table = _read_keyed(path, study, ["trial", "onset", *study.trial_columns, *study.participant_columns])
+    table = _read_keyed(
+        path, study, ["trial", "onset", *study.trial_columns, *study.participant_columns]
+    )
     table = pd.concat([table], keys=[str(path)], names=["file", "line"])
     for key in table.columns.intersection(RUN_KEYS):
-        if (gaps := table[key].isna() & table[key].notna().groupby(table["participant_id"]).transform("any")).any():
-            raise InputError(f"{row_name(table.index[gaps])} has no {key}, so its place is unknown. Fill it in.")
+        if (
+            gaps := table[key].isna()
+            & table[key].notna().groupby(table["participant_id"]).transform("any")
+        ).any():
+            raise InputError(
+                f"{row_name(table.index[gaps])} has no {key}, so its place is unknown. Fill it in."
+            )
     table = _with_run_keys(table, study)
     columns = {str(path): list(table.columns)}
-    return {name: Rows(rows, _rank_runs(rows, study), columns, []) for name, rows in table.groupby("participant_id")}
+    return {
+        name: Rows(rows, _rank_runs(rows, study), columns, [])
+        for name, rows in table.groupby("participant_id")
+    }
 
 
 def _rank_runs(rows: pd.DataFrame, study: Study) -> np.ndarray:
@@ -179,11 +203,15 @@ def _rank_runs(rows: pd.DataFrame, study: Study) -> np.ndarray:
     for key, listed in (("session", study.data.sessions), ("task", study.data.task), ("run", [])):
         codes, labels = pd.factorize(rows[key].to_numpy(), use_na_sentinel=False)
         if listed and pd.notna(labels).all():
-            codes = np.array([list(map(label_key, listed)).index(label_key(label)) for label in labels])[codes]
+            codes = np.array(
+                [list(map(label_key, listed)).index(label_key(label)) for label in labels]
+            )[codes]
         elif all(str(label).isdecimal() for label in labels) and key != "task":
             codes = labels.astype(int)[codes]
         elif np.count_nonzero(np.diff(both := rank * len(labels) + codes)) >= len(np.unique(both)):
-            codes = 0 * codes  # values that take turns describe trials, and say nothing about their order
+            codes = (
+                0 * codes
+            )  # values that take turns describe trials, and say nothing about their order
         rank = np.unique(rank * (codes.max() + 1) + codes, return_inverse=True)[1]
     return rank
 
@@ -193,21 +221,31 @@ def _read_runs_table(path: Path, study: Study, root: Path) -> dict[str, list[Run
     table = _read_keyed(path, study, known)
     runs: dict[str, list[Run]] = {}
     with located(path):
-        for name in table.columns.difference(known):  # other columns may stay, but a misspelt one must not be ignored
+        for name in table.columns.difference(
+            known
+        ):  # other columns may stay, but a misspelt one must not be ignored
             require("column", [name] if get_close_matches(name, known, cutoff=0.75) else [], known)
         require("column", ["events"], table.columns)
         if "run" not in table:
             table["run"] = (table.groupby("participant_id").cumcount() + 1).astype(str)
         table = _with_run_keys(table, study)
-        table = table.assign(**{name: to_numbers(table[name]) for name in ("t_r", "start_time") if name in table})
+        table = table.assign(
+            **{name: to_numbers(table[name]) for name in ("t_r", "start_time") if name in table}
+        )
         for line, row in table.iterrows():
             given = row.dropna().to_dict()
             labels = [given["participant_id"][4:], given.get("session", "1"), given.get("run", "")]
-            if "events" not in given or not all(re.fullmatch(r"[A-Za-z0-9][\w-]{0,59}", x, re.ASCII) for x in labels):
+            if "events" not in given or not all(
+                re.fullmatch(r"[A-Za-z0-9][\w-]{0,59}", x, re.ASCII) for x in labels
+            ):
                 raise InputError(
                     f"line {line} needs `events`, and ids, sessions and runs of letters and digits. Correct it."
                 )
-            given |= {name: find_file(Path(given[name]), [path.parent, root]) for name in RUN_FILES if name in given}
+            given |= {
+                name: find_file(Path(given[name]), [path.parent, root])
+                for name in RUN_FILES
+                if name in given
+            }
             run = Run(**{name: given[name] for name in known if name in given})
             runs.setdefault(run.participant_id, []).append(run)
         return {name: order_runs(rows, study.data) for name, rows in runs.items()}
@@ -219,8 +257,13 @@ def _read_participants(dataset: Dataset, study: Study) -> pd.DataFrame:
     if path:
         table = _read_keyed(path, study, [*needed, *study.group.correlate], dataset.ids)
     elif study.data.table:  # a table of trials often repeats each person's group in every row
-        path, everyone = study.data.table, pd.concat([rows.table for rows in dataset.events.values()])
-        table = everyone.filter(["participant_id", *needed, *study.group.correlate]).droplevel("file")
+        path, everyone = (
+            study.data.table,
+            pd.concat([rows.table for rows in dataset.events.values()]),
+        )
+        table = everyone.filter(["participant_id", *needed, *study.group.correlate]).droplevel(
+            "file"
+        )
     else:
         table = pd.DataFrame({"participant_id": dataset.ids})
     with located(path or f"{study.path}: [group] needs a participants.tsv"):
@@ -231,10 +274,20 @@ def _read_participants(dataset: Dataset, study: Study) -> pd.DataFrame:
                 f"{listing(table['participant_id'][twice])} has rows that disagree. Keep one for each person."
             )
         if needed and (absent := sorted(set(dataset.ids) - set(table["participant_id"]))):
-            raise InputError(f"there is no row for {listing(absent)}. Add one, with n/a for what is unknown.")
+            raise InputError(
+                f"there is no row for {listing(absent)}. Add one, with n/a for what is unknown."
+            )
         # Groups are compared on age unasked, so it counts as used, unless it is given in bands such as 20-25.
-        unasked = table.filter(regex="(?i)^age$") if study.group.by and not study.group.demographics else {}
-        ages = [name for name, x in unasked.items() if pd.to_numeric(x, errors="coerce").count() > x.count() / 2]
+        unasked = (
+            table.filter(regex="(?i)^age$")
+            if study.group.by and not study.group.demographics
+            else {}
+        )
+        ages = [
+            name
+            for name, x in unasked.items()
+            if pd.to_numeric(x, errors="coerce").count() > x.count() / 2
+        ]
         for name in table.columns.drop("participant_id"):
             table[name] = _type_column(
                 table[name],
@@ -262,6 +315,8 @@ def read_joined(
     with located(path):
         keys = {*RUN_KEYS, "trial", *study.learning.fit_by}
         numbers = {
-            name: (to_numbers if name in numeric else infer_numbers)(table[name]) for name in table if name not in keys
+            name: (to_numbers if name in numeric else infer_numbers)(table[name])
+            for name in table
+            if name not in keys
         }
     return table.assign(**numbers)

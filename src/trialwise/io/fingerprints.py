@@ -29,11 +29,15 @@ def fingerprint(path: Path) -> str:
                 content = file.read()
             else:
                 content = file.read(END) + os.pread(file.fileno(), END, status.st_size - END)
-                content += str((status.st_size, path.suffix == ".gz" or status.st_mtime_ns)).encode()
+                content += str(
+                    (status.st_size, path.suffix == ".gz" or status.st_mtime_ns)
+                ).encode()
     except OSError:
         return "unreadable"
     if path.suffix == ".HEAD":
-        content += "".join(fingerprint(other) for other in sorted(path.parent.glob(f"{path.stem}.BRIK*"))).encode()
+        content += "".join(
+            fingerprint(other) for other in sorted(path.parent.glob(f"{path.stem}.BRIK*"))
+        ).encode()
     if ".BRIK" in path.suffixes:
         content += path.with_name(path.name.partition(".BRIK")[0] + ".HEAD").read_bytes()
     return hashlib.sha256(content).hexdigest()[:20]
@@ -51,7 +55,10 @@ def _plain(value: Any) -> Any:
         case BaseModel():
             return value.model_dump()
         case pd.DataFrame():
-            return [list(map(str, value.columns)), [column.to_numpy() for _, column in value.items()]]
+            return [
+                list(map(str, value.columns)),
+                [column.to_numpy() for _, column in value.items()],
+            ]
         case np.ndarray() if value.dtype.kind == "O":
             return list(map(str, value))
         case np.ndarray():
@@ -69,5 +76,9 @@ def versions() -> dict[str, str]:
         for path in folder.rglob("*.*")
         if path.suffix in (".py", ".toml", ".jinja", ".css", ".js")
     }
-    source = hashlib.sha256("".join(sorted(fingerprint(p) for p in paths if "pipelines" not in p.parts[-2:])).encode())
-    return {"trialwise": f"{__version__}+{source.hexdigest()[:8]}"} | {name: version(name) for name in LIBRARIES}
+    source = hashlib.sha256(
+        "".join(sorted(fingerprint(p) for p in paths if "pipelines" not in p.parts[-2:])).encode()
+    )
+    return {"trialwise": f"{__version__}+{source.hexdigest()[:8]}"} | {
+        name: version(name) for name in LIBRARIES
+    }

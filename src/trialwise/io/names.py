@@ -58,7 +58,10 @@ def group_map_stem(study: Study, about: Mapping[str, str | None], taken: Collect
         "by": "by",
         "groups": "groups",
     }
-    labels = {short: file_label((about.get(key) or "").replace(" - ", "Vs"))[:40] for short, key in keys.items()}
+    labels = {
+        short: file_label((about.get(key) or "").replace(" - ", "Vs"))[:40]
+        for short, key in keys.items()
+    }
     stem = f"group/maps/space-{study.data.space}_" + "_".join(
         f"{key}-{label}" for key, label in labels.items() if label
     )
@@ -85,7 +88,12 @@ class Unit:
 
     @classmethod
     def of(cls, study: Study, participant_id: str, session: str | None) -> "Unit":
-        return cls(participant_id, session, file_label("".join(study.data.task)) or "task", study.data.space)
+        return cls(
+            participant_id,
+            session,
+            file_label("".join(study.data.task)) or "task",
+            study.data.space,
+        )
 
     @property
     def name(self) -> str:
@@ -94,7 +102,9 @@ class Unit:
     @property
     def keys(self) -> dict[str, str]:
         """The columns that stand for it in tables."""
-        return {"participant_id": self.participant_id} | ({"session": self.session} if self.session else {})
+        return {"participant_id": self.participant_id} | (
+            {"session": self.session} if self.session else {}
+        )
 
     @property
     def _folder(self) -> str:
@@ -102,7 +112,9 @@ class Unit:
 
     def _stem(self, analysis: str, spatial: bool = False) -> str:
         space = f"_space-{self.space}" if spatial else ""
-        return f"{self._folder}/func/{self.name}_task-{self.task}{space}_desc-{file_label(analysis)}"
+        return (
+            f"{self._folder}/func/{self.name}_task-{self.task}{space}_desc-{file_label(analysis)}"
+        )
 
     def design(self, analysis: str) -> str:
         return f"{self._stem(analysis)}_design.tsv"

@@ -52,9 +52,15 @@ class Draft:
         write_table(table, self.path(name))
         if not name.startswith(PRIVATE):
             # pybids refuses a sidecar with a key that is also an entity of the file's name.
-            entities = [key for key, label in (("task", "_task-"), ("session", "_ses-")) if label in name]
+            entities = [
+                key for key, label in (("task", "_task-"), ("session", "_ses-")) if label in name
+            ]
             described = table.columns.difference(entities, sort=False)
-            self.sidecar(name.removesuffix(".tsv") + ".json", **describe_columns(described, other_columns), **extra)
+            self.sidecar(
+                name.removesuffix(".tsv") + ".json",
+                **describe_columns(described, other_columns),
+                **extra,
+            )
 
     def image(self, name: str, data: np.ndarray, affine: np.ndarray, is_mni: bool) -> None:
         write_image(data, affine, self.path(name), is_mni)
@@ -77,7 +83,9 @@ class Outputs:
         (self.root / PRIVATE).mkdir(parents=True, exist_ok=True)
         with self.lock("description"):
             if _read_json(description).get("FormatVersion", FORMAT) > FORMAT:
-                raise InputError(f"{self.root}: a newer trialwise wrote this folder. Upgrade, or give another folder.")
+                raise InputError(
+                    f"{self.root}: a newer trialwise wrote this folder. Upgrade, or give another folder."
+                )
             content = {
                 "Name": "trialwise results",
                 "BIDSVersion": "1.10.0",
@@ -103,7 +111,11 @@ class Outputs:
                     with suppress(Timeout), FileLock(old / "in_use", blocking=False):
                         shutil.rmtree(old, ignore_errors=True)
                 folder = Path(
-                    stack.enter_context(TemporaryDirectory(prefix="trialwise_", dir=parent, ignore_cleanup_errors=True))
+                    stack.enter_context(
+                        TemporaryDirectory(
+                            prefix="trialwise_", dir=parent, ignore_cleanup_errors=True
+                        )
+                    )
                 )
                 stack.enter_context(FileLock(folder / "in_use"))
             yield folder
@@ -121,14 +133,20 @@ class Outputs:
         """Whether the result was made from what `key` stands for, and all its files are as they were written."""
         record = self.record(name)
         files = record.get("Files", {})
-        return bool(key) and record.get("Key") == key and all(fingerprint(self.root / x) == files[x] for x in files)
+        return (
+            bool(key)
+            and record.get("Key") == key
+            and all(fingerprint(self.root / x) == files[x] for x in files)
+        )
 
     def table(self, name: str, text: Iterable[str] = ()) -> pd.DataFrame:
         return read_output(self.root / name, text)
 
     def numbers(self, name: str) -> pd.DataFrame:
         """A design or series, whose columns may have any name."""
-        return pd.read_csv(self.root / name, sep="\t", dtype=float).rename(columns=lambda x: x.removeprefix("'"))
+        return pd.read_csv(self.root / name, sep="\t", dtype=float).rename(
+            columns=lambda x: x.removeprefix("'")
+        )
 
     @contextmanager
     def writing(
@@ -151,9 +169,13 @@ class Outputs:
             try:
                 yield draft
                 paths = sorted(path for path in draft.folder.rglob("*") if path.is_file())
-                files = {path.relative_to(draft.folder).as_posix(): fingerprint(path) for path in paths}
+                files = {
+                    path.relative_to(draft.folder).as_posix(): fingerprint(path) for path in paths
+                }
                 self.remove(name)
-                self._write_json(self._record_path(name), {"Files": files})  # so that a killed run's files are found
+                self._write_json(
+                    self._record_path(name), {"Files": files}
+                )  # so that a killed run's files are found
                 for file in files:
                     (self.root / file).parent.mkdir(parents=True, exist_ok=True)
                     (draft.folder / file).replace(self.root / file)
@@ -181,7 +203,10 @@ class Outputs:
         """Remove, in order, each result that was made from another that has since changed."""
         for name in names:
             with self.lock(name):
-                if any(self.key(other) != key for other, key in self.record(name).get("Upstream", {}).items()):
+                if any(
+                    self.key(other) != key
+                    for other, key in self.record(name).get("Upstream", {}).items()
+                ):
                     self.remove(name)
 
     def _record_path(self, name: str) -> Path:

@@ -33,7 +33,9 @@ class Run:
         """The image, or the table that stands in for it."""
         path = self.bold or self.timeseries
         if self.problem or not path:
-            raise InputError(self.problem or f"{self.events}: this run has no `bold` or `timeseries`. Give one.")
+            raise InputError(
+                self.problem or f"{self.events}: this run has no `bold` or `timeseries`. Give one."
+            )
         return path
 
 
@@ -45,7 +47,8 @@ def label_key(label: object) -> str:
 def natural_order(label: str | None) -> list[tuple[int, int | str]]:
     """A sort key that puts 2 before 10."""
     return [
-        (0, int(part)) if part.isdecimal() else (1, part.casefold()) for part in re.findall(r"\d+|\D+", label or "")
+        (0, int(part)) if part.isdecimal() else (1, part.casefold())
+        for part in re.findall(r"\d+|\D+", label or "")
     ]
 
 
@@ -56,13 +59,18 @@ def spell_ids(column: pd.Series, known: Iterable[str] = ()) -> pd.Series:
             f"{row_name(column.index[column.isna()])} has no participant_id. Fill it in, or remove the row."
         )
     known = set(known)
-    own = {name: "sub-" + re.sub(r"^sub-|(?<=\d)\.0$", "", name, flags=re.IGNORECASE) for name in column.unique()}
+    own = {
+        name: "sub-" + re.sub(r"^sub-|(?<=\d)\.0$", "", name, flags=re.IGNORECASE)
+        for name in column.unique()
+    }
     spellings: dict[str, set[str]] = {}
     for name in known or own.values():
         spellings.setdefault(label_key(name), set()).add(name)
     for name, full in own.items():
         matches = {full} if full in known else spellings.get(label_key(name), {full})
         if len(matches) > 1:
-            raise InputError(f"the ids {listing(sorted(matches))} may be one person or several. Spell each in one way.")
+            raise InputError(
+                f"the ids {listing(sorted(matches))} may be one person or several. Spell each in one way."
+            )
         own[name] = next(iter(matches))
     return column.map(own).astype("str")

@@ -48,7 +48,9 @@ def read_scan(run: Run, study: Study) -> Scan:
             load_image(run.mask, ndim=3)  # says why
         n_volumes, stated = image.shape[3], _header_t_r(image)
         if t_r and stated and abs(t_r - stated) > 1e-3:
-            notes.append(f"{run.signal.name}: the header's TR is {stated:g} s; the given {t_r:g} s is used.")
+            notes.append(
+                f"{run.signal.name}: the header's TR is {stated:g} s; the given {t_r:g} s is used."
+            )
         t_r = stated if t_r is None else t_r
     if t_r is None or not 0.05 <= t_r <= 30 or not abs(run.start_time) <= 60:
         raise InputError(
@@ -56,13 +58,17 @@ def read_scan(run: Run, study: Study) -> Scan:
             "seconds, as RepetitionTime and StartTime in its sidecar, or as t_r and start_time in the table of runs."
         )
     confounds = _confounds_of(run, study, n_volumes)
-    displacement = np.full(n_volumes, np.nan) if confounds.displacement is None else confounds.displacement
+    displacement = (
+        np.full(n_volumes, np.nan) if confounds.displacement is None else confounds.displacement
+    )
     if confounds.displacement is None:
         notes.append(f"{run.signal.name}: motion is unknown, so no volume is censored for it.")
     moved = (displacement > settings.max_displacement) & ~confounds.unsteady
     volumes = np.flatnonzero(~moved & ~confounds.unsteady)
     if len(volumes) < FEWEST_VOLUMES:
-        notes.append(f"{run.signal.name}: only {len(volumes)} volumes remain, so the run is left out.")
+        notes.append(
+            f"{run.signal.name}: only {len(volumes)} volumes remain, so the run is left out."
+        )
         volumes = volumes[:0]
     frame_times = run.start_time + t_r * np.arange(n_volumes)
     return Scan(frame_times, confounds.table, displacement, moved, volumes, tuple(notes))
@@ -74,7 +80,9 @@ def _header_t_r(image: SpatialImage) -> float | None:
     if hasattr(header, "get_xyzt_units"):
         unit = header.get_xyzt_units()[1]
     else:
-        unit = {77001: "msec", 77002: "sec"}.get(getattr(header, "info", {}).get("TAXIS_NUMS", [0, 0, 0])[2])
+        unit = {77001: "msec", 77002: "sec"}.get(
+            getattr(header, "info", {}).get("TAXIS_NUMS", [0, 0, 0])[2]
+        )
     return round(float(header.get_zooms()[3]) * SECONDS.get(unit, 0), 6) or None
 
 
@@ -86,7 +94,9 @@ def _confounds_of(run: Run, study: Study, n_volumes: int) -> Confounds:
                 f"{run.signal}: this run has no confounds file. Add one, or set confounds = [] under [first_level]."
             )
         return Confounds(pd.DataFrame(index=range(n_volumes)), None, np.zeros(n_volumes, bool))
-    confounds = read_confounds(run.confounds, settings.confounds, study.data.motion_format, settings.high_pass > 0)
+    confounds = read_confounds(
+        run.confounds, settings.confounds, study.data.motion_format, settings.high_pass > 0
+    )
     if len(confounds.table) != n_volumes:
         raise InputError(
             f"{run.confounds} has {len(confounds.table)} rows, but {run.signal} has {n_volumes} volumes. "
@@ -100,5 +110,7 @@ def read_timeseries(run: Run) -> pd.DataFrame:
     table = read_table(run.signal)
     with located(run.signal):
         if pd.to_numeric(table.columns, errors="coerce").to_series().mod(1).gt(0).any():
-            raise InputError("its first line holds values. Add a header line with the regions' names.")
+            raise InputError(
+                "its first line holds values. Add a header line with the regions' names."
+            )
         return pd.DataFrame({name: to_numbers(column) for name, column in table.items()})

@@ -23,11 +23,17 @@ FORMULA = r"^(?=[=+\-@\t\r'])(?![+-]?\d*\.?\d+$)"  # text that a spreadsheet wou
 def read_lines(path: Path) -> list[str]:
     try:
         if path.stat().st_size > MOST_BYTES:
-            raise InputError(f"the file is larger than the limit of {MOST_BYTES >> 20} MB. Keep only what is needed.")
+            raise InputError(
+                f"the file is larger than the limit of {MOST_BYTES >> 20} MB. Keep only what is needed."
+            )
         with path.open(encoding="utf-8-sig", newline="") as file:
             return file.readlines()
     except OSError as error:
-        remedy = "Fetch its content, for example with `datalad get`." if path.is_symlink() else "Check the path."
+        remedy = (
+            "Fetch its content, for example with `datalad get`."
+            if path.is_symlink()
+            else "Check the path."
+        )
         raise InputError(f"cannot be read ({error.strerror}). {remedy}") from None
     except UnicodeDecodeError:
         raise InputError("the file is not UTF-8 text. Save it as CSV or TSV in UTF-8.") from None
@@ -49,11 +55,22 @@ def read_table(
         rename = rename or {}
         header = _respell(header, [*rename.values(), *spellings])
         taken = {ours: f"original_{ours}" for ours, theirs in rename.items() if theirs in header}
-        header = [(taken | {theirs: ours for ours, theirs in rename.items()}).get(name, name) for name in header]
+        header = [
+            (taken | {theirs: ours for ours, theirs in rename.items()}).get(name, name)
+            for name in header
+        ]
         places = [i for i, name in enumerate(header) if name and (keep is None or keep(name))]
-    cells = [[None if (cell := row[i].strip()).lower() in ABSENT else cell for i in places] for row in rows.values()]
-    values, lines = np.array(cells, object).reshape(len(rows), len(places)), np.fromiter(rows, int, len(rows))
-    return pd.DataFrame(values, pd.Index(lines, name="line"), [header[i] for i in places], dtype=object)
+    cells = [
+        [None if (cell := row[i].strip()).lower() in ABSENT else cell for i in places]
+        for row in rows.values()
+    ]
+    values, lines = (
+        np.array(cells, object).reshape(len(rows), len(places)),
+        np.fromiter(rows, int, len(rows)),
+    )
+    return pd.DataFrame(
+        values, pd.Index(lines, name="line"), [header[i] for i in places], dtype=object
+    )
 
 
 def _parse(lines: list[str]) -> tuple[list[str], dict[int, list[str]]]:
@@ -64,9 +81,13 @@ def _parse(lines: list[str]) -> tuple[list[str], dict[int, list[str]]]:
     try:
         rows = {reader.line_num: row for row in reader if any(map(str.strip, row))}  # noqa: B035
     except csv.Error as error:
-        raise InputError(f"line {reader.line_num} cannot be read ({error}). Check its quotation marks.") from None
+        raise InputError(
+            f"line {reader.line_num} cannot be read ({error}). Check its quotation marks."
+        ) from None
     if sum(line.count('"') for line in lines) % 2 and "\n" in rows[max(rows)][-1]:
-        raise InputError("a quotation mark is never closed, so the rest of the file would be one cell. Close it.")
+        raise InputError(
+            "a quotation mark is never closed, so the rest of the file would be one cell. Close it."
+        )
     header = [name.strip() for name in rows.pop(min(rows))]
     width = max(i for i, name in enumerate(header, 1) if name)
     if twice := sorted({name for name in header if name and header.count(name) > 1}):
@@ -94,7 +115,9 @@ def _respell(header: list[str], spellings: Sequence[str]) -> list[str]:
     wanted = {name.casefold(): name for name in reversed(spellings) if name not in header}
     result = [name if name in spellings else wanted.get(name.casefold(), name) for name in header]
     if twice := sorted({name for name in result if name and result.count(name) > 1}):
-        raise InputError(f"several columns spell {listing(twice)} in different letter cases. Rename all but one.")
+        raise InputError(
+            f"several columns spell {listing(twice)} in different letter cases. Rename all but one."
+        )
     return result
 
 
@@ -106,7 +129,9 @@ def to_numbers(column: pd.Series) -> pd.Series:
         text = column.astype("str")
     commas = text[text.str.contains(",", na=False)]
     might_be_thousands = commas.str.fullmatch(r"[+-]?[1-9]\d{0,2},\d{3}").all()
-    numbers = pd.to_numeric(text if might_be_thousands else text.str.replace(",", "."), errors="coerce").astype(float)
+    numbers = pd.to_numeric(
+        text if might_be_thousands else text.str.replace(",", "."), errors="coerce"
+    ).astype(float)
     if (bad := numbers.isna() & column.notna()).any():
         raise InputError(
             f"{row_name(column.index[bad])}: {column.name} is {column[bad].iloc[0]!r}. Write plain numbers with a "
@@ -134,7 +159,11 @@ def infer_numbers(column: pd.Series) -> pd.Series:
 def canonical(value: object) -> str:
     """One spelling for 2, 2.0 and +2, and for any letter case or Unicode form."""
     text = unicodedata.normalize("NFKC", str(value)).strip().casefold()
-    return repr(float(text) + 0.0) if re.fullmatch(r"[+-]?(\d{1,15}\.?\d*|\.\d+)(e[+-]?\d+)?", text) else text
+    return (
+        repr(float(text) + 0.0)
+        if re.fullmatch(r"[+-]?(\d{1,15}\.?\d*|\.\d+)(e[+-]?\d+)?", text)
+        else text
+    )
 
 
 def is_among(column: pd.Series, values: Iterable[str]) -> np.ndarray:
@@ -144,7 +173,9 @@ def is_among(column: pd.Series, values: Iterable[str]) -> np.ndarray:
     return np.array([*(canonical(value) in wanted for value in seen), bool(wanted & ABSENT)])[codes]
 
 
-def select(table: pd.DataFrame, where: Mapping[str, Sequence[str]], default: bool = True) -> np.ndarray:
+def select(
+    table: pd.DataFrame, where: Mapping[str, Sequence[str]], default: bool = True
+) -> np.ndarray:
     """Which rows meet all the conditions; `default` if there are none."""
     require("column", where, table.columns)
     if not where:
@@ -158,7 +189,11 @@ def refuse_slips(column: pd.Series, values: Sequence[str]) -> None:
     """A row that misses one of the values by a stray full stop would count as something else in silence."""
     wanted = set(map(canonical, values))
     for value in pd.unique(column.to_numpy()):
-        if isinstance(value, str) and canonical(value) not in wanted and canonical(value.rstrip(STOPS)) in wanted:
+        if (
+            isinstance(value, str)
+            and canonical(value) not in wanted
+            and canonical(value.rstrip(STOPS)) in wanted
+        ):
             raise InputError(
                 f"{row_name(column.index[column == value])}: {column.name} is {value!r}, which is nearly "
                 f"{value.rstrip(STOPS)}. Correct it, or give it a clearly different name."
@@ -168,7 +203,10 @@ def refuse_slips(column: pd.Series, values: Sequence[str]) -> None:
 def one_spelling(column: pd.Series, preferred: Iterable[str] = ()) -> pd.Series:
     """Give labels that differ only in letter case, or as 2 and 2.0 do, their commonest spelling."""
     seen = column.value_counts().sort_index().sort_values(kind="stable").index
-    spelling = {canonical(label): re.sub(r"^([+-]?\d+)\.0*$", r"\1", str(label)) for label in [*seen, *preferred]}
+    spelling = {
+        canonical(label): re.sub(r"^([+-]?\d+)\.0*$", r"\1", str(label))
+        for label in [*seen, *preferred]
+    }
     return column.map({label: spelling[canonical(label)] for label in seen}).astype(object)
 
 
@@ -179,12 +217,22 @@ def write_table(table: pd.DataFrame, path: Path) -> None:
         return re.sub(FORMULA, "'", cell) if isinstance(cell, str) else cell
 
     if all(dtype.kind == "f" for dtype in table.dtypes) and not table.isna().any(axis=None):
-        with path.open("w", encoding="utf-8", newline="") as file:  # ten times as fast, for designs and series
-            csv.writer(file, delimiter="\t", lineterminator="\n").writerow(map(guard, table.columns))
+        with path.open(
+            "w", encoding="utf-8", newline=""
+        ) as file:  # ten times as fast, for designs and series
+            csv.writer(file, delimiter="\t", lineterminator="\n").writerow(
+                map(guard, table.columns)
+            )
             np.savetxt(file, table.to_numpy(), "%.12g", "\t")
         return
-    text = {name: column.astype(object).map(guard) for name, column in table.items() if column.dtype.kind == "O"}
-    table.assign(**text).rename(columns=guard).to_csv(path, sep="\t", na_rep="n/a", index=False, float_format="%.12g")
+    text = {
+        name: column.astype(object).map(guard)
+        for name, column in table.items()
+        if column.dtype.kind == "O"
+    }
+    table.assign(**text).rename(columns=guard).to_csv(
+        path, sep="\t", na_rep="n/a", index=False, float_format="%.12g"
+    )
 
 
 def read_output(path: Path, text: Iterable[str] = ()) -> pd.DataFrame:
@@ -210,5 +258,9 @@ def read_output(path: Path, text: Iterable[str] = ()) -> pd.DataFrame:
         dtype=dict.fromkeys(labels, "str"),
         low_memory=False,
     )
-    guarded = {name: column.str.removeprefix("'") for name, column in table.items() if column.dtype == "str"}
+    guarded = {
+        name: column.str.removeprefix("'")
+        for name, column in table.items()
+        if column.dtype == "str"
+    }
     return table.assign(**guarded).rename(columns=lambda name: name.removeprefix("'"))

@@ -5,9 +5,24 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from trialwise.paradigms.reversal.shift_measures import curve_measures, perseveration, shift_measures, stay_measures
-from trialwise.paradigms.reversal.shifts import OFFSETS, curve_around_shifts, find_shifts, mean_by_place
-from trialwise.paradigms.selection.pairs import PROBABILITIES, describe_pairs, instruction_following, selection_measures
+from trialwise.paradigms.reversal.shift_measures import (
+    curve_measures,
+    perseveration,
+    shift_measures,
+    stay_measures,
+)
+from trialwise.paradigms.reversal.shifts import (
+    OFFSETS,
+    curve_around_shifts,
+    find_shifts,
+    mean_by_place,
+)
+from trialwise.paradigms.selection.pairs import (
+    PROBABILITIES,
+    describe_pairs,
+    instruction_following,
+    selection_measures,
+)
 from trialwise.stages.inputs.trial_table import iterations
 from trialwise.study.definition import Study
 
@@ -31,23 +46,36 @@ def selection_probabilities(study: Study, trials: pd.DataFrame) -> dict[str, flo
     if not study.trials.offered:
         return {}
     seen = set(",".join(trials["offered"].dropna().unique()).split(","))
-    known = {name.casefold(): value for name, value in (study.measures.probabilities or PROBABILITIES).items()}
-    return {name: known[name.casefold()] for name in seen} if {name.casefold() for name in seen} == set(known) else {}
+    known = {
+        name.casefold(): value
+        for name, value in (study.measures.probabilities or PROBABILITIES).items()
+    }
+    return (
+        {name: known[name.casefold()] for name in seen}
+        if {name.casefold() for name in seen} == set(known)
+        else {}
+    )
 
 
 def measure(study: Study, trials: pd.DataFrame) -> Measures:
     keys = study.learner_keys
     trials = trials[~trials["excluded"]] if study.exclude.min_test_accuracy is not None else trials
     rewards = trials["reward"].dropna() if study.trials.reward else pd.Series([0.0])
-    middle = rewards.min() if rewards.nunique() <= 2 else 0 if rewards.min() <= 0 else rewards.median()
+    middle = (
+        rewards.min() if rewards.nunique() <= 2 else 0 if rewards.min() <= 0 else rewards.median()
+    )
     found = [
-        dict(zip(keys, key, strict=True)) | _measure_one(study, rows, middle) for key, rows in trials.groupby(keys)
+        dict(zip(keys, key, strict=True)) | _measure_one(study, rows, middle)
+        for key, rows in trials.groupby(keys)
     ]
     measures = Measures(pd.DataFrame(found))
     if study.has_shifts:
         measures.curves = shift_curves(study, trials)
         if "alpha" in measures.curves:
-            slopes = [curve_measures(curve) for curve in measures.curves["alpha"].to_numpy().reshape(-1, len(OFFSETS))]
+            slopes = [
+                curve_measures(curve)
+                for curve in measures.curves["alpha"].to_numpy().reshape(-1, len(OFFSETS))
+            ]
             measures.people = measures.people.join(pd.DataFrame(slopes))
     if probabilities := selection_probabilities(study, trials):
         _add_selection(measures, study, trials, probabilities)
@@ -68,7 +96,9 @@ def _measure_one(study: Study, rows: pd.DataFrame, middle: float) -> dict[str, f
         found |= shift_measures(choice, rows["best"], shifts)
     if settings.reward:
         points = rows["original_reward" if settings.reward == "reward" else settings.reward]
-        found["earnings"] = (points if points.dtype.kind in "fi" else rows["reward"])[rows["reward"].notna()].sum()
+        found["earnings"] = (points if points.dtype.kind in "fi" else rows["reward"])[
+            rows["reward"].notna()
+        ].sum()
     if settings.reward and not (settings.offered or settings.state):
         with_feedback = np.where(rows["reward"].notna(), choice, np.array(None))
         found |= stay_measures(with_feedback, rows["reward"].to_numpy() > middle, shifts)
@@ -89,21 +119,37 @@ def shift_curves(study: Study, trials: pd.DataFrame) -> pd.DataFrame:
     return pd.concat(tables, ignore_index=True)
 
 
-def _add_selection(measures: Measures, study: Study, trials: pd.DataFrame, probabilities: dict[str, float]) -> None:
+def _add_selection(
+    measures: Measures, study: Study, trials: pd.DataFrame, probabilities: dict[str, float]
+) -> None:
     keys = [*study.learner_keys, "iteration"]
     pairs = describe_pairs(trials.assign(iteration=iterations(trials, study)), probabilities)
-    measures.iterations = selection_measures(pairs, keys, probabilities, study.measures.novel_pairs_only)
+    measures.iterations = selection_measures(
+        pairs, keys, probabilities, study.measures.novel_pairs_only
+    )
     if study.trials.instructed:
-        measures.iterations = measures.iterations.merge(instruction_following(pairs, keys), how="left")
+        measures.iterations = measures.iterations.merge(
+            instruction_following(pairs, keys), how="left"
+        )
         if study.measures.block:
-            measures.blocks = instruction_following(pairs.assign(block=pairs[study.measures.block]), [*keys, "block"])
+            measures.blocks = instruction_following(
+                pairs.assign(block=pairs[study.measures.block]), [*keys, "block"]
+            )
         if "updated_value" in pairs:
-            last = pairs.dropna(subset="updated_value").drop_duplicates([*keys, "choice"], keep="last")
+            last = pairs.dropna(subset="updated_value").drop_duplicates(
+                [*keys, "choice"], keep="last"
+            )
             measures.final_values = last[keys].assign(
                 option=last["choice"],
                 probability=last["choice"].map(probabilities),
-                instruction=np.where(last["choice"] == last["instructed"], "instructed", "uninstructed"),
+                instruction=np.where(
+                    last["choice"] == last["instructed"], "instructed", "uninstructed"
+                ),
                 value=last["updated_value"],
             )
-    means = measures.iterations.drop(columns="iteration").groupby(study.learner_keys, as_index=False).mean()
+    means = (
+        measures.iterations.drop(columns="iteration")
+        .groupby(study.learner_keys, as_index=False)
+        .mean()
+    )
     measures.people = measures.people.merge(means, how="left")

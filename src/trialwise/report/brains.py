@@ -24,14 +24,28 @@ LONGEST_SIDE = 64  # voxels, in the viewer
 def plot_regions(regions: Mapping[str, Definition], ax: Axes | None = None) -> Axes:
     """Regions in MNI space, outlined on a glass brain."""
     ax, handles = prepare(ax), []
-    grid = nib.Nifti1Image(np.zeros((61, 73, 61), np.uint8), nib.affines.from_matvec(3 * np.eye(3), (-90, -126, -72)))
+    grid = nib.Nifti1Image(
+        np.zeros((61, 73, 61), np.uint8), nib.affines.from_matvec(3 * np.eye(3), (-90, -126, -72))
+    )
     display = plot_glass_brain(None, axes=ax, figure=ax.figure, colorbar=False)
     for (name, definition), style in zip(regions.items(), styles(), strict=False):
-        if (peak := (image := place_region(region_shapes(definition), grid).to_image()).get_fdata().max()) > 0:
+        if (
+            peak := (image := place_region(region_shapes(definition), grid).to_image())
+            .get_fdata()
+            .max()
+        ) > 0:
             display.add_contours(
-                image, levels=[peak / 3], colors=[style["color"]], linestyles=[style["linestyle"]], linewidths=2
+                image,
+                levels=[peak / 3],
+                colors=[style["color"]],
+                linestyles=[style["linestyle"]],
+                linewidths=2,
             )
-            handles.append(Line2D([], [], color=style["color"], linestyle=style["linestyle"], label=plain(name)))
+            handles.append(
+                Line2D(
+                    [], [], color=style["color"], linestyle=style["linestyle"], label=plain(name)
+                )
+            )
     ax.figure.legend(handles=handles, frameon=False, loc="lower center", ncols=6)
     return ax
 
@@ -40,7 +54,13 @@ def plot_map(image: SpatialImage, ax: Axes | None = None) -> Axes:
     """A thresholded map in MNI space, on a glass brain."""
     ax = prepare(ax)
     plot_glass_brain(
-        image, axes=ax, figure=ax.figure, plot_abs=False, cmap="PuOr_r", symmetric_cbar=True, threshold=1e-6
+        image,
+        axes=ax,
+        figure=ax.figure,
+        plot_abs=False,
+        cmap="PuOr_r",
+        symmetric_cbar=True,
+        threshold=1e-6,
     )
     return ax
 
@@ -53,11 +73,21 @@ def viewer_grid(image: SpatialImage) -> nib.Nifti1Image:
 
 
 def pack_background(grid: nib.Nifti1Image, is_mni: bool) -> dict[str, Any]:
-    data = on_grid(load_mni152_template(resolution=2), grid) if is_mni else 1.0 * (np.asarray(grid.dataobj) != 0)
-    return {"shape": grid.shape, "affine": grid.affine.tolist(), "data": _pack(127 * data / (data.max() or 1))}
+    data = (
+        on_grid(load_mni152_template(resolution=2), grid)
+        if is_mni
+        else 1.0 * (np.asarray(grid.dataobj) != 0)
+    )
+    return {
+        "shape": grid.shape,
+        "affine": grid.affine.tolist(),
+        "data": _pack(127 * data / (data.max() or 1)),
+    }
 
 
-def pack_map(statistic: SpatialImage, thresholded: SpatialImage, grid: nib.Nifti1Image) -> dict[str, Any]:
+def pack_map(
+    statistic: SpatialImage, thresholded: SpatialImage, grid: nib.Nifti1Image
+) -> dict[str, Any]:
     """A byte a voxel: the statistic in 63 steps each way, doubled, plus one where it is significant."""
     values, significant = on_grid(statistic, grid), on_grid(thresholded, grid) != 0
     top = float(np.abs(values).max()) or 1.0

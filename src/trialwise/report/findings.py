@@ -35,7 +35,10 @@ def list_findings(results: Results) -> list[Finding]:
 
 def _models(results: Results) -> Iterator[Finding]:
     if len(models := results.table(names.COMPARISON)) > 1:
-        best, favourite = models.loc[models["aic"].idxmin()], models.loc[models["protected_exceedance"].idxmax()]
+        best, favourite = (
+            models.loc[models["aic"].idxmin()],
+            models.loc[models["protected_exceedance"].idxmax()],
+        )
         text = (
             f"{best['model']} has the lowest summed AIC, by {models['aic'].nsmallest(2).diff().iloc[-1]:.1f}. The "
             f"most frequent model is {favourite['model']}, with a protected exceedance probability of "
@@ -43,13 +46,17 @@ def _models(results: Results) -> Iterator[Finding]:
         )
         main = models["model"].iloc[0]
         yield Finding(
-            "Models", text, [f"The regressors come from {main}, which is not the best."] * (best["model"] != main)
+            "Models",
+            text,
+            [f"The regressors come from {main}, which is not the best."] * (best["model"] != main),
         )
 
 
 def _behavior(results: Results) -> Iterator[Finding]:
     tests = results.table(names.BEHAVIOR_TESTS)
-    if len(tests) and len(tests := tests[tests["test"].isin(["two_sample", "paired", "anova"])].dropna(subset="p")):
+    if len(tests) and len(
+        tests := tests[tests["test"].isin(["two_sample", "paired", "anova"])].dropna(subset="p")
+    ):
         found = tests[tests["p_corrected"] < 0.05]
         which = listing(
             dict.fromkeys(
@@ -58,7 +65,9 @@ def _behavior(results: Results) -> Iterator[Finding]:
             ),
             6,
         )
-        text = f"{len(found)} of {len(tests)} comparisons have p < 0.05, not corrected over measures"
+        text = (
+            f"{len(found)} of {len(tests)} comparisons have p < 0.05, not corrected over measures"
+        )
         yield Finding("Behaviour", text + (f": {which}." if len(found) else "."))
 
 
@@ -67,10 +76,14 @@ def _regions(results: Results, name: str) -> Iterator[Finding]:
     if tests.empty:
         return
     topic = "Regions" if name == names.ROI_TESTS else "Connectivity"
-    tests = tests[tests["test"].isin(DEFAULT_TESTS) & ((tests["test"] != "one_sample") | (tests["groups"] == "all"))]
+    tests = tests[
+        tests["test"].isin(DEFAULT_TESTS)
+        & ((tests["test"] != "one_sample") | (tests["groups"] == "all"))
+    ]
     if tests["p"].isna().all():
         yield Finding(
-            topic, "No group test was possible: there are too few participants. Their effects are shown below."
+            topic,
+            "No group test was possible: there are too few participants. Their effects are shown below.",
         )
         return
     # An event's plain response is seldom the question where there are modulators.
@@ -84,7 +97,10 @@ def _regions(results: Results, name: str) -> Iterator[Finding]:
     if rest := len(found) - MOST if len(found) > MOST else 0:
         yield Finding(topic, f"{rest} more tests are significant; see the tables.")
     if found.empty:
-        yield Finding(topic, f"None of {tests['p'].count()} tests is significant after correction over regions.")
+        yield Finding(
+            topic,
+            f"None of {tests['p'].count()} tests is significant after correction over regions.",
+        )
 
 
 def _sentence(row: Any) -> str:
@@ -98,7 +114,10 @@ def _sentence(row: Any) -> str:
     if row.test == "anova":
         f = f"F({row.df_numerator:.0f}, {row.df:.1f}) = {row.statistic:.1f}"
         return f"{what} differs among {row.groups}: {f}, {corrected}."
-    claims = {"two_sample": f"differs ({row.groups})", "regression": f"varies with {row.by} in {row.groups}"}
+    claims = {
+        "two_sample": f"differs ({row.groups})",
+        "regression": f"varies with {row.by} in {row.groups}",
+    }
     claim = claims.get(row.test, f"is {'positive' if row.estimate > 0 else 'negative'}")
     return f"{what} {claim}: {row.estimate:.2g}, 95 % CI {row.ci_low:.2g} to {row.ci_high:.2g}, {corrected}."
 
@@ -115,7 +134,11 @@ def _cautions(results: Results, row: Any) -> list[str]:
         & (checks["result"] == "fail")
     ]
     about = "the mean" if row.test == "one_sample" else row.groups
-    concerns = own["verdict"].str.contains(about, regex=False).where(own["check"] == "scale", row.test == "one_sample")
+    concerns = (
+        own["verdict"]
+        .str.contains(about, regex=False)
+        .where(own["check"] == "scale", row.test == "one_sample")
+    )
     return list(own.loc[concerns, "verdict"].unique())
 
 

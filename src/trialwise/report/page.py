@@ -68,39 +68,71 @@ class Gallery:
         self.files: dict[str, str] = {}
 
     def draw(
-        self, name: str, caption: str, plot: Callable[..., Any], *arguments: Any, size: tuple = SMALL, tests: Any = None
+        self,
+        name: str,
+        caption: str,
+        plot: Callable[..., Any],
+        *arguments: Any,
+        size: tuple = SMALL,
+        tests: Any = None,
     ) -> Panel:
         self.files[name] = to_svg(lambda ax: plot(*arguments, ax=ax), size)
         return Panel(caption, data_uri(self.files[name]), size != SMALL, tests)
 
     def behavior(self) -> Iterator[Panel]:
         results = self.results
-        curves, null = results.with_groups(names.MEASURES["curves"]), results.table(names.NULL_CURVES)
+        curves, null = (
+            results.with_groups(names.MEASURES["curves"]),
+            results.table(names.NULL_CURVES),
+        )
         if len(curve := results.table(names.PREDICTIONS)):
-            caption = "Learning curve, with the range of 20 cohorts simulated from the fitted model."
+            caption = (
+                "Learning curve, with the range of 20 cohorts simulated from the fitted model."
+            )
             yield self.draw("learning_curve", caption, plots.plot_learning_curve, curve)
         if len(curves) and curves["old_best"].notna().any():
             caption = "Perseveration: choices of the option that was best before a shift. Bands are 95 % intervals."
-            yield self.draw("perseveration", caption, plots.plot_shift_curve, curves, "old_best", results.by)
-        for by in (results.groupings or [None])[:3] if "alpha" in curves and curves["alpha"].notna().any() else []:  # type: ignore[list-item]
+            yield self.draw(
+                "perseveration", caption, plots.plot_shift_curve, curves, "old_best", results.by
+            )
+        for by in (
+            (results.groupings or [None])[:3]
+            if "alpha" in curves and curves["alpha"].notna().any()
+            else []
+        ):  # type: ignore[list-item]
             caption = (
                 "The learning rate around shifts"
                 + ", beside what constant-rate learners would seem to show." * bool(len(null))
             )
             yield self.draw(
-                f"alpha_by_{file_label(by or 'all')}", caption, plots.plot_shift_curve, curves, "alpha", by, null
+                f"alpha_by_{file_label(by or 'all')}",
+                caption,
+                plots.plot_shift_curve,
+                curves,
+                "alpha",
+                by,
+                null,
             )
         if len(values := results.table(names.MEASURES["final_values"])):
             yield self.draw(
-                "learnt_values", "Learnt values with and without instruction.", plots.plot_final_values, values
+                "learnt_values",
+                "Learnt values with and without instruction.",
+                plots.plot_final_values,
+                values,
             )
 
     def recovery(self) -> Iterator[Panel]:
         if len(pairs := self.results.table(names.RECOVERED_PARAMETERS)):
-            for name, rows in pairs[pairs["model"] == pairs["model"].iloc[0]].groupby("parameter", sort=False):
+            for name, rows in pairs[pairs["model"] == pairs["model"].iloc[0]].groupby(
+                "parameter", sort=False
+            ):
                 is_log = rows["true"].min() > 0 and rows["true"].max() > 4 * rows["true"].median()
                 yield self.draw(
-                    f"recovery_{file_label(name)}", f"Recovery of {name}.", plots.plot_recovery, rows, is_log
+                    f"recovery_{file_label(name)}",
+                    f"Recovery of {name}.",
+                    plots.plot_recovery,
+                    rows,
+                    is_log,
                 )
 
     def regions_on_brain(self) -> Panel | None:
@@ -115,12 +147,15 @@ class Gallery:
         return self.draw("regions", "The regions.", brains.plot_regions, readable, size=BRAIN)
 
     def effects(self, connectivity: bool) -> Iterator[Panel]:
-        betas, tests = self.results.with_groups(names.ROI_BETAS), self.results.table(names.ROI_TESTS)
+        betas, tests = (
+            self.results.with_groups(names.ROI_BETAS),
+            self.results.table(names.ROI_TESTS),
+        )
         if betas.empty:
             return
-        betas = betas[betas["analysis"].isin(self.results.group["Facts"]["ppis"]) == connectivity].dropna(
-            subset="effect"
-        )
+        betas = betas[
+            betas["analysis"].isin(self.results.group["Facts"]["ppis"]) == connectivity
+        ].dropna(subset="effect")
         keys = list(betas.columns.intersection(["analysis", "contrast", "session"]))
         cells = sorted(
             betas.groupby(keys, sort=False),
@@ -130,8 +165,12 @@ class Gallery:
             own = tests[(tests[keys] == list(key)).all(axis=1)]
             rows = rows[rows["roi"].isin(rows["roi"].unique()[:MOST_REGIONS])]
             for by in self.results.groupings[:3] or [None]:  # type: ignore[list-item]
-                shown = own[own["by"].isna() | (own["by"] == by) | ~own["by"].isin(self.results.groupings)]
-                caption = " · ".join(key) + (f" · by {by}" if len(self.results.groupings) > 1 else "")
+                shown = own[
+                    own["by"].isna() | (own["by"] == by) | ~own["by"].isin(self.results.groupings)
+                ]
+                caption = " · ".join(key) + (
+                    f" · by {by}" if len(self.results.groupings) > 1 else ""
+                )
                 name = "_".join(map(file_label, (*key, by or "all")))
                 yield self.draw(name, caption, plots.plot_effects, rows, shown, by, tests=shown)
 
@@ -140,11 +179,19 @@ class Gallery:
             for analysis, file in list(unit["designs"].items())[:6]:
                 caption = f"Task regressors of {analysis}, for {unit['quality']['participant_id']}."
                 yield self.draw(
-                    f"design_{file_label(analysis)}", caption, plots.plot_design, _task(self.results, file), size=WIDE
+                    f"design_{file_label(analysis)}",
+                    caption,
+                    plots.plot_design,
+                    _task(self.results, file),
+                    size=WIDE,
                 )
 
     def maps(self) -> Iterator[Panel]:
-        tests = [test for test in _most_telling_first(self.results) if test["n_significant"] and self.results.is_mni]
+        tests = [
+            test
+            for test in _most_telling_first(self.results)
+            if test["n_significant"] and self.results.is_mni
+        ]
         for test in tests[:MOST_MAP_FIGURES]:
             image = _map(self.results, test, "thresholded")
             name = "map_" + "_".join(part.partition("-")[2] for part in test["stem"].split("_")[1:])
@@ -167,7 +214,13 @@ def _map(results: Results, test: dict[str, Any], stat: str) -> Any:
 
 
 def _map_title(test: dict[str, Any]) -> str:
-    parts = [test["analysis"], test["contrast"], test.get("session"), test["test"].replace("_", " "), test["groups"]]
+    parts = [
+        test["analysis"],
+        test["contrast"],
+        test.get("session"),
+        test["test"].replace("_", " "),
+        test["groups"],
+    ]
     return " · ".join(filter(None, [*parts, test["by"] if test["test"] == "regression" else None]))
 
 
@@ -195,11 +248,25 @@ def _viewer(results: Results) -> dict[str, Any] | None:
     packed: list[dict[str, Any]] = []
     for test in _most_telling_first(results):
         if sum(len(other["data"]) for other in packed) < VIEWER_BYTES:
-            keys = [key for key in ("analysis", "contrast", "session", "test", "groups", "by") if test.get(key)]
+            keys = [
+                key
+                for key in ("analysis", "contrast", "session", "test", "groups", "by")
+                if test.get(key)
+            ]
             own = clusters[(clusters[keys] == [test[key] for key in keys]).all(axis=1)].head(15)
-            rows = own[["x", "y", "z", "statistic", "n_voxels", "p_corrected", "roi"]].fillna("").to_numpy().tolist()
-            volume = brains.pack_map(_map(results, test, test["statistic"]), _map(results, test, "thresholded"), grid)
-            packed.append({"title": _map_title(test), "statistic": test["statistic"], "clusters": rows} | volume)
+            rows = (
+                own[["x", "y", "z", "statistic", "n_voxels", "p_corrected", "roi"]]
+                .fillna("")
+                .to_numpy()
+                .tolist()
+            )
+            volume = brains.pack_map(
+                _map(results, test, test["statistic"]), _map(results, test, "thresholded"), grid
+            )
+            packed.append(
+                {"title": _map_title(test), "statistic": test["statistic"], "clusters": rows}
+                | volume
+            )
     return {
         "background": brains.pack_background(grid, results.is_mni),
         "maps": packed,

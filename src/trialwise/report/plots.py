@@ -61,9 +61,16 @@ def plot_shift_curve(
     for (name, rows), style in zip(split(curves.dropna(subset=column), by), styles(), strict=False):
         mean, margin = mean_and_margin(rows.groupby("position")[column])
         ax.plot(mean.index, mean, markersize=4, label=plain(name), **style)
-        ax.fill_between(mean.index, mean - margin, mean + margin, color=style["color"], alpha=0.15, linewidth=0)
+        ax.fill_between(
+            mean.index, mean - margin, mean + margin, color=style["color"], alpha=0.15, linewidth=0
+        )
     if null is not None and column in null:
-        ax.plot(null.groupby("position")[column].mean(), color="#555", linestyle=":", label="constant rate")
+        ax.plot(
+            null.groupby("position")[column].mean(),
+            color="#555",
+            linestyle=":",
+            label="constant rate",
+        )
     ax.axvline(0.5, color="#777", linewidth=0.8)
     ax.set(
         xlabel="Trials after the shift",
@@ -75,7 +82,10 @@ def plot_shift_curve(
 
 
 def plot_effects(
-    betas: pd.DataFrame, tests: pd.DataFrame | None = None, by: str | None = None, ax: Axes | None = None
+    betas: pd.DataFrame,
+    tests: pd.DataFrame | None = None,
+    by: str | None = None,
+    ax: Axes | None = None,
 ) -> Axes:
     """One contrast's rows of roi_betas.tsv: a bar for each region and group, and everyone's point.
 
@@ -90,7 +100,11 @@ def plot_effects(
             mean, margin = mean_and_margin(rows["effect"])
             if tests is not None:
                 for test in (
-                    tests[(tests["roi"] == region) & (tests["test"] == "one_sample") & (tests["groups"] == name)]
+                    tests[
+                        (tests["roi"] == region)
+                        & (tests["test"] == "one_sample")
+                        & (tests["groups"] == name)
+                    ]
                     .dropna(subset="estimate")
                     .itertuples()
                 ):
@@ -98,7 +112,9 @@ def plot_effects(
             ax.bar(x, mean, 0.9 * width, color=style["color"], alpha=0.25)
             ax.errorbar(x, mean, margin, color="black", linewidth=1.4, capsize=3, zorder=3)
             size = (
-                14 * np.sqrt(rows["variance"].median() / rows["variance"]).clip(0.25, 2) if "variance" in rows else 14
+                14 * np.sqrt(rows["variance"].median() / rows["variance"]).clip(0.25, 2)
+                if "variance" in rows
+                else 14
             )
             spread = x + width * 0.3 * np.sin(2.4 * np.arange(len(rows)))
             label = plain(name) if by and not place else None
@@ -123,9 +139,19 @@ def plot_effects(
         shown = [*betas["effect"][inside], *ends]
         margin = 0.08 * (np.nanmax(shown) - np.nanmin(shown))
         ax.set_ylim(np.nanmin(shown) - margin, np.nanmax(shown) + margin)
-        ax.set_xlabel(f"Points beyond the axis: {(~betas['effect'].between(*ax.get_ylim())).sum()}", color="#555")
+        ax.set_xlabel(
+            f"Points beyond the axis: {(~betas['effect'].between(*ax.get_ylim())).sum()}",
+            color="#555",
+        )
     if by and len(betas):
-        ax.legend(frameon=False, ncols=3, loc="lower left", bbox_to_anchor=(0, 1), borderaxespad=0, handletextpad=0)
+        ax.legend(
+            frameon=False,
+            ncols=3,
+            loc="lower left",
+            bbox_to_anchor=(0, 1),
+            borderaxespad=0,
+            handletextpad=0,
+        )
     return ax
 
 
@@ -142,13 +168,18 @@ def plot_design(design: pd.DataFrame, ax: Axes | None = None) -> Axes:
 def plot_learning_curve(curve: pd.DataFrame, ax: Axes | None = None) -> Axes:
     """behavior/learning_curve.tsv: the data, over the range of cohorts simulated from the fitted model."""
     ax = prepare(ax)
-    ax.fill_between(curve["trial"], curve["low"], curve["high"], color=COLOURS[0], alpha=0.2, linewidth=0)
+    ax.fill_between(
+        curve["trial"], curve["low"], curve["high"], color=COLOURS[0], alpha=0.2, linewidth=0
+    )
     ax.plot(curve["trial"], curve["predicted"], color=COLOURS[0], linestyle="--", label="model")
-    ax.plot(curve["trial"], curve["observed"], color="black", marker="o", markersize=4, label="data")
+    ax.plot(
+        curve["trial"], curve["observed"], color="black", marker="o", markersize=4, label="data"
+    )
     ax.locator_params(axis="x", integer=True)
     measure = curve["measure"].iloc[0]
     ax.set(
-        xlabel="Trial" if measure == "reward" else "Trials since the best option changed", ylabel=measure.capitalize()
+        xlabel="Trial" if measure == "reward" else "Trials since the best option changed",
+        ylabel=measure.capitalize(),
     )
     ax.legend(frameon=False)
     return ax
@@ -173,7 +204,12 @@ def plot_recovery(pairs: pd.DataFrame, log: bool = False, ax: Axes | None = None
     ends = [pairs["true"].min(), pairs["true"].max()]
     ax.plot(ends, ends, color="#777", linewidth=0.8)
     scale = "log" if log else "linear"
-    ax.set(xlabel=f"True {plain(pairs['parameter'].iloc[0])}", ylabel="Recovered", xscale=scale, yscale=scale)
+    ax.set(
+        xlabel=f"True {plain(pairs['parameter'].iloc[0])}",
+        ylabel="Recovered",
+        xscale=scale,
+        yscale=scale,
+    )
     return ax
 
 
@@ -182,7 +218,9 @@ def plot_power(power: pd.DataFrame, ax: Axes | None = None) -> Axes:
     ax = prepare(ax)
     for (contrast, both), style in zip(split(power, "contrast"), styles(), strict=False):
         for test, rows in split(both, "test"):
-            kind, style["linestyle"] = ("mean", "-") if test == "one_sample" else ("group difference", "--")
+            kind, style["linestyle"] = (
+                ("mean", "-") if test == "one_sample" else ("group difference", "--")
+            )
             ax.plot(
                 rows["n"],
                 rows["power"],
@@ -190,6 +228,8 @@ def plot_power(power: pd.DataFrame, ax: Axes | None = None) -> Axes:
                 **style,
             )
     ax.axhline(0.8, color="#777", linewidth=0.8)
-    ax.set(xlabel="Participants, in both groups together", ylabel="Power at p < 0.05", ylim=(0, 1.03))
+    ax.set(
+        xlabel="Participants, in both groups together", ylabel="Power at p < 0.05", ylim=(0, 1.03)
+    )
     ax.legend(frameon=False, loc="center left", bbox_to_anchor=(1, 0.5))
     return ax

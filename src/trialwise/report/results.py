@@ -12,7 +12,9 @@ from trialwise.io.outputs import Outputs
 class Results:
     def __init__(self, outputs: Outputs) -> None:
         self.outputs = outputs
-        self.behavior, self.group, measures = map(outputs.record, ("behavior", "group", "behavior.measures"))
+        self.behavior, self.group, measures = map(
+            outputs.record, ("behavior", "group", "behavior.measures")
+        )
         self.groupings: list[str] = measures["Facts"]["groupings"]
         self.settings: dict[str, Any] = self.group.get("Settings", {}) | measures["Settings"]
         self.table = cache(self._table)
@@ -36,12 +38,17 @@ class Results:
     @cached_property
     def units(self) -> list[dict[str, Any]]:
         """What each first level recorded about itself."""
-        return [self.outputs.record(name)["Facts"] for name in self.group.get("Facts", {}).get("units", [])]
+        return [
+            self.outputs.record(name)["Facts"]
+            for name in self.group.get("Facts", {}).get("units", [])
+        ]
 
     @cached_property
     def maps(self) -> list[dict[str, Any]]:
         return [
-            test for name in self.outputs.names("group.maps.*") for test in self.outputs.record(name)["Facts"]["tests"]
+            test
+            for name in self.outputs.names("group.maps.*")
+            for test in self.outputs.record(name)["Facts"]["tests"]
         ]
 
     @property
@@ -54,4 +61,8 @@ class Results:
             self.table(name),
             self.table(names.PARTICIPANTS if name.startswith("group/") else names.BEHAVIOR_SAMPLE),
         )
-        return table.drop(columns=self.groupings, errors="ignore").merge(people) if len(table) else table
+        return (
+            table.drop(columns=self.groupings, errors="ignore").merge(people)
+            if len(table)
+            else table
+        )

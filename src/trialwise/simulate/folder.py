@@ -64,7 +64,9 @@ def simulate_study(
         "voxel_size": voxel_size,
     }
     recipe = (
-        sizes | {"voxel_noise": voxel_noise, "dtype": dtype, "parameters": parameters, "seed": seed} | asdict(planted)
+        sizes
+        | {"voxel_noise": voxel_noise, "dtype": dtype, "parameters": parameters, "seed": seed}
+        | asdict(planted)
     )
     description = json.dumps(_description("raw", Simulation=recipe), indent=1)
     marker = folder / "dataset_description.json"
@@ -85,24 +87,47 @@ def simulate_study(
 
     def write_run(task: tuple[Any, np.random.Generator]) -> None:
         ((name, number), run), rng = task
-        raw, derived = (root / name / "func" / f"{name}_task-decks_run-{number}" for root in (draft, derivatives))
+        raw, derived = (
+            root / name / "func" / f"{name}_task-decks_run-{number}"
+            for root in (draft, derivatives)
+        )
         for stem in (raw, derived):
             stem.parent.mkdir(parents=True, exist_ok=True)
         write_table(_events(run), Path(f"{raw}_events.tsv"))
-        write_table(simulate_motion(len(times), rng), Path(f"{derived}_desc-confounds_timeseries.tsv"))
+        write_table(
+            simulate_motion(len(times), rng), Path(f"{derived}_desc-confounds_timeseries.tsv")
+        )
         copies = regional_signals(run, times, gains[people["participant_id"] == name], planted, rng)
         signals = pd.DataFrame({region: series[:, 0] for region, series in copies.items()})
-        head.write_run(Path(f"{derived}_{SPACE}_desc-preproc_bold.nii.gz"), signals, t_r, voxel_noise, dtype, rng)
-        Path(f"{derived}_{SPACE}_desc-preproc_bold.json").write_text(json.dumps({"RepetitionTime": t_r}))
-        write_image(head.brain.astype(np.uint8), head.affine, Path(f"{derived}_{SPACE}_desc-brain_mask.nii.gz"), True)
+        head.write_run(
+            Path(f"{derived}_{SPACE}_desc-preproc_bold.nii.gz"),
+            signals,
+            t_r,
+            voxel_noise,
+            dtype,
+            rng,
+        )
+        Path(f"{derived}_{SPACE}_desc-preproc_bold.json").write_text(
+            json.dumps({"RepetitionTime": t_r})
+        )
+        write_image(
+            head.brain.astype(np.uint8),
+            head.affine,
+            Path(f"{derived}_{SPACE}_desc-brain_mask.nii.gz"),
+            True,
+        )
 
     runs = trials.groupby(["participant_id", "run"])
     map_threads(write_run, zip(runs, rng.spawn(len(runs)), strict=True), n_jobs=-1)
     write_table(people[["participant_id", "group", "age", "avolition"]], draft / "participants.tsv")
     write_table(people.join(gains.add_suffix("_effect")), draft / "truth.tsv")
-    (draft / "study.toml").write_bytes(files("trialwise.simulate").joinpath("study.toml").read_bytes())
+    (draft / "study.toml").write_bytes(
+        files("trialwise.simulate").joinpath("study.toml").read_bytes()
+    )
     (draft / ".bidsignore").write_text("study.toml\ntruth.tsv\n")
-    (draft / "task-decks_bold.json").write_text(json.dumps({"TaskName": "decks", "RepetitionTime": t_r}))
+    (draft / "task-decks_bold.json").write_text(
+        json.dumps({"TaskName": "decks", "RepetitionTime": t_r})
+    )
     (derivatives / marker.name).write_text(json.dumps(_description("derivative"), indent=1))
     (draft / marker.name).write_text(description, "utf-8")
     folder.mkdir(exist_ok=True)
@@ -124,6 +149,10 @@ def _description(kind: str, **extra: Any) -> dict[str, Any]:
 
 def _events(run: pd.DataFrame) -> pd.DataFrame:
     shared = {"trial": run["trial"], "deck": run["choice"], "best_deck": run["best"]}
-    choices = pd.DataFrame({"onset": run["choice_onset"], "duration": DURATION, "trial_type": "choice", **shared})
-    outcomes = choices.assign(onset=run["onset"], trial_type="outcome", points=run["reward"].map({1: 100, -1: -50}))
+    choices = pd.DataFrame(
+        {"onset": run["choice_onset"], "duration": DURATION, "trial_type": "choice", **shared}
+    )
+    outcomes = choices.assign(
+        onset=run["onset"], trial_type="outcome", points=run["reward"].map({1: 100, -1: -50})
+    )
     return pd.concat([choices, outcomes]).sort_values("onset").round(2)

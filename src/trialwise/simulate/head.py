@@ -27,12 +27,19 @@ class Head:
         self.affine = nib.affines.from_matvec(np.eye(3) * voxel_size, ORIGIN)
         grid = nib.Nifti1Image(np.zeros(self.shape, np.uint8), self.affine)
         self.brain = on_grid(load_mni152_brain_mask(resolution=2), grid) > 0
-        self._index = np.flatnonzero(distance_transform_edt(~self.brain.T, sampling=voxel_size) <= SCALP)
-        points = apply_affine(self.affine, np.transpose(np.unravel_index(self._index, self.shape, order="F")))
+        self._index = np.flatnonzero(
+            distance_transform_edt(~self.brain.T, sampling=voxel_size) <= SCALP
+        )
+        points = apply_affine(
+            self.affine, np.transpose(np.unravel_index(self._index, self.shape, order="F"))
+        )
         distances = {
-            name: np.linalg.norm(points[:, None] - centers, axis=2).min(axis=1) for name, centers in BLOBS.items()
+            name: np.linalg.norm(points[:, None] - centers, axis=2).min(axis=1)
+            for name, centers in BLOBS.items()
         }
-        self._blobs = {name: np.flatnonzero(distance <= BLOB_RADIUS) for name, distance in distances.items()}
+        self._blobs = {
+            name: np.flatnonzero(distance <= BLOB_RADIUS) for name, distance in distances.items()
+        }
         # The noise's memory differs from place to place, as it does between tissues.
         self._a = (0.6 + 0.25 * np.sin(points / [17, 23, 13]).prod(axis=1)).astype(np.float32)
 
@@ -63,5 +70,7 @@ class Head:
                 carried = a * (carried + fresh) + b * fresh
                 for name, value in row.items():
                     percent[self._blobs[name]] += value
-                volume[self._index] = BASELINE + BASELINE / 100 * percent + 0.5 * (volume.dtype.kind == "i")
+                volume[self._index] = (
+                    BASELINE + BASELINE / 100 * percent + 0.5 * (volume.dtype.kind == "i")
+                )
                 file.write(volume.tobytes())

@@ -50,7 +50,9 @@ def simulate_pool(
     """Each person's and copy's betas of delta, alpha and the PPI where they are planted, and alpha's calibration."""
     rng = np.random.default_rng(seed)
     people, truth = simulate_people(n_people, n_runs, n_trials, {}, rng)
-    fit = fit_behavior(truth, study.learning.model or "dynamic_rate", study.learning.method, seed=seed)
+    fit = fit_behavior(
+        truth, study.learning.model or "dynamic_rate", study.learning.method, seed=seed
+    )
     tasks = zip(
         people["group"],
         truth.groupby("participant_id"),
@@ -91,7 +93,11 @@ def _analyse(
         table = fit_regions(design.model, design.contrasts, wanted, design.skipped)
         region, copy = np.divmod(table["roi"], COPIES)
         spread = table["contrast"].map(designer.modulator_sd(design.name))
-        tables.append(table.assign(analysis=design.name, roi=np.array(REGIONS)[region], copy=copy, modulator_sd=spread))
+        tables.append(
+            table.assign(
+                analysis=design.name, roi=np.array(REGIONS)[region], copy=copy, modulator_sd=spread
+            )
+        )
     betas = pd.concat(tables).assign(participant_id=truth["participant_id"].iloc[0], group=group)
     return betas[betas["roi"] == betas["contrast"].map(TARGETS)]
 
@@ -109,7 +115,11 @@ def _scan(study: Study, times: np.ndarray, rng: np.random.Generator) -> Scan:
 
 def _events(study: Study, trials: pd.DataFrame) -> pd.DataFrame:
     """The events as `model_events` would find them in the files."""
-    shared = trials[study.modulators].add_prefix(PREFIX).assign(duration=DURATION, missed=trials["choice"].isna())
+    shared = (
+        trials[study.modulators]
+        .add_prefix(PREFIX)
+        .assign(duration=DURATION, missed=trials["choice"].isna())
+    )
     onsets = {"choice": trials["choice_onset"], "outcome": trials["onset"]}
     return pd.concat(
         shared.assign(event=name, trial_type=name, onset=onset).set_index(trials["run"] - 1)
@@ -117,10 +127,17 @@ def _events(study: Study, trials: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def draw_cohorts(betas: pd.DataFrame, size: int, count: int, rng: np.random.Generator) -> Iterator[pd.DataFrame]:
+def draw_cohorts(
+    betas: pd.DataFrame, size: int, count: int, rng: np.random.Generator
+) -> Iterator[pd.DataFrame]:
     """Cohorts from one contrast's rows of a pool: half from each group, and one copy of each person."""
     betas = betas.dropna(subset="effect").sort_values(["group", "participant_id", "copy"])
-    firsts = [np.flatnonzero((betas["group"] == name) & (betas["copy"] == 0)) for name in betas["group"].unique()]
+    firsts = [
+        np.flatnonzero((betas["group"] == name) & (betas["copy"] == 0))
+        for name in betas["group"].unique()
+    ]
     for _ in range(count):
-        people = np.concatenate([rng.choice(rows, (size + i) // 2, replace=False) for i, rows in enumerate(firsts)])
+        people = np.concatenate(
+            [rng.choice(rows, (size + i) // 2, replace=False) for i, rows in enumerate(firsts)]
+        )
         yield betas.iloc[people + rng.integers(COPIES, size=size)]

@@ -47,13 +47,19 @@ def estimate_power(
             calibration if contrast.endswith("alpha") else None,
             rng,
         )
-        for (contrast, size), rng in zip(cells, np.random.default_rng(seed).spawn(len(cells)), strict=True)
+        for (contrast, size), rng in zip(
+            cells, np.random.default_rng(seed).spawn(len(cells)), strict=True
+        )
     )
     return pd.concat(tables).sort_values(["test", "contrast", "n"], ignore_index=True)
 
 
 def _power(
-    betas: pd.DataFrame, size: int, count: int, calibration: GainSamples | None, rng: np.random.Generator
+    betas: pd.DataFrame,
+    size: int,
+    count: int,
+    calibration: GainSamples | None,
+    rng: np.random.Generator,
 ) -> pd.DataFrame:
     found = pd.concat(
         compare_groups(cohort, by="group", calibration=calibration, plain=False)
@@ -62,4 +68,6 @@ def _power(
     found = found[(found["groups"] == "all") | (found["test"] == "two_sample")].assign(
         power=lambda tests: tests["p"] < 0.05
     )
-    return found.groupby(["contrast", "roi", "test", "n"], as_index=False)[["power", "estimate"]].mean()
+    return found.groupby(["contrast", "roi", "test", "n"], as_index=False)[
+        ["power", "estimate"]
+    ].mean()

@@ -31,7 +31,9 @@ def load_region(region: Definition, reference: SpatialImage | Path | str) -> nib
     """
     placed = place_region(region_shapes(region), load_image(reference))
     if not len(placed.index):
-        raise InputError("the region lies wholly outside the image. Check that they are in one space.")
+        raise InputError(
+            "the region lies wholly outside the image. Check that they are in one space."
+        )
     return placed.to_image()
 
 
@@ -46,9 +48,18 @@ def region_shapes(region: Definition) -> list[Shape]:
     if "image" in region:
         image = load_image(region["image"], ndim=3)
         with located(image.get_filename() or "the region's image"):
-            return [Labels(image, np.ravel(region["labels"]).tolist() if region.get("labels") is not None else None)]
+            return [
+                Labels(
+                    image,
+                    np.ravel(region["labels"]).tolist()
+                    if region.get("labels") is not None
+                    else None,
+                )
+            ]
     if "covariance" in region:
         return [Ellipsoid(region["center"], np.array(region["covariance"]) * region["limit"])]
     if len(region.get("center", ())) != 3 or not region.get("radius", 0) > 0:
-        raise InputError("a region needs `center` = [x, y, z] and a positive `radius`, or an `image`.")
+        raise InputError(
+            "a region needs `center` = [x, y, z] and a positive `radius`, or an `image`."
+        )
     return [Ellipsoid(region["center"], np.eye(3) * region["radius"] ** 2)]

@@ -21,7 +21,9 @@ class Ellipsoid:
         self._center, self._inverse = np.array(center, float), np.linalg.inv(matrix)
         reach = np.sqrt(np.diag(matrix))
         self.corners = self._center + reach * np.array(list(product((-1, 1), repeat=3)))
-        self.detail = np.sqrt(np.linalg.eigvalsh(matrix)[0]) / 10  # mm between the points that are tested
+        self.detail = (
+            np.sqrt(np.linalg.eigvalsh(matrix)[0]) / 10
+        )  # mm between the points that are tested
 
     def contains(self, points: np.ndarray) -> np.ndarray:
         offset = points - self._center
@@ -88,15 +90,20 @@ def place_region(shapes: Sequence[Shape], grid: SpatialImage) -> Region:
         split = 2 * np.ceil(voxel_sizes(grid.affine) / shape.detail / 2 - 1e-6).astype(int)
         corners = (apply_affine(np.linalg.inv(grid.affine), shape.corners) + 0.5) * split
         x, y, z = (
-            np.arange(np.floor(low), np.ceil(high)) for low, high in zip(corners.min(0), corners.max(0), strict=True)
+            np.arange(np.floor(low), np.ceil(high))
+            for low, high in zip(corners.min(0), corners.max(0), strict=True)
         )
         for slab in np.array_split(z, min(len(z), 1 + len(x) * len(y) * len(z) // 2**20)):
             points = (np.stack(np.meshgrid(x, y, slab), axis=-1).reshape(-1, 3) + 0.5) / split - 0.5
             voxels = np.rint(points[shape.contains(apply_affine(grid.affine, points))]).astype(int)
             size += len(voxels) / split.prod()
             voxels = voxels[((voxels >= 0) & (voxels < grid.shape[:3])).all(axis=1)]
-            touched, counts = np.unique(np.ravel_multi_index(voxels.T, grid.shape[:3], order="F"), return_counts=True)
+            touched, counts = np.unique(
+                np.ravel_multi_index(voxels.T, grid.shape[:3], order="F"), return_counts=True
+            )
             index.append(touched)
             weights.append(counts / split.prod())
     touched, position = np.unique(np.concatenate(index), return_inverse=True)
-    return Region(touched, np.bincount(position, np.concatenate(weights)), size, grid.shape[:3], grid.affine)
+    return Region(
+        touched, np.bincount(position, np.concatenate(weights)), size, grid.shape[:3], grid.affine
+    )

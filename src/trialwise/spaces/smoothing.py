@@ -16,7 +16,9 @@ class Smoother:
     """
 
     def __init__(self, mask: np.ndarray, affine: np.ndarray, fwhm: float) -> None:
-        self._taps = [_gaussian(fwhm / np.sqrt(8 * np.log(2)) / size) for size in voxel_sizes(affine)[::-1]]
+        self._taps = [
+            _gaussian(fwhm / np.sqrt(8 * np.log(2)) / size) for size in voxel_sizes(affine)[::-1]
+        ]
         self._sources, inside = [], []
         for where, length, taps in zip(np.nonzero(mask), mask.shape, self._taps, strict=True):
             padded = np.pad(np.arange(length, dtype=np.uint32), len(taps) // 2, mode="symmetric")
@@ -39,7 +41,9 @@ def _gaussian(sigma: float) -> tuple[np.float32, ...]:
 
 
 @kernel
-def _fill_box(volume: np.ndarray, zs: np.ndarray, ys: np.ndarray, xs: np.ndarray, box: np.ndarray) -> None:
+def _fill_box(
+    volume: np.ndarray, zs: np.ndarray, ys: np.ndarray, xs: np.ndarray, box: np.ndarray
+) -> None:
     for z in range(len(zs)):
         for y in range(len(ys)):
             source, row = volume[zs[z], ys[y]], box[z, y]
@@ -74,7 +78,12 @@ def _smooth_box(
         if len(wanted):
             first, stop = np.int64(wanted[0]), np.int64(wanted[-1]) + 1
             after_y = stop + len(x_taps) - 1
-            _convolve(flat[z * area + first :], z_taps, area, one[first : after_y + (len(y_taps) - 1) * width])
+            _convolve(
+                flat[z * area + first :],
+                z_taps,
+                area,
+                one[first : after_y + (len(y_taps) - 1) * width],
+            )
             _convolve(one[first:], y_taps, width, other[first:after_y])
             _convolve(other[first:], x_taps, 1, one[first:stop])
             for i in range(len(wanted)):

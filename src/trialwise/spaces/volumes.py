@@ -30,24 +30,44 @@ def load_image(source: Any, ndim: int | None = None) -> SpatialImage:
     """Open an image without reading its voxels, and refuse one that no scanner makes."""
     if isinstance(source, Path | str):
         if Path(source).is_symlink() and not Path(source).exists():
-            raise InputError(f"{source}: this link has no content. Fetch it, for example with `datalad get`.")
+            raise InputError(
+                f"{source}: this link has no content. Fetch it, for example with `datalad get`."
+            )
         try:
             source = nib.load(source)
-        except (OSError, EOFError, ValueError, zlib.error, ImageFileError, HeaderDataError) as error:
-            raise InputError(f"{source}: not a readable NIfTI or AFNI image ({error}). Copy it again.") from None
+        except (
+            OSError,
+            EOFError,
+            ValueError,
+            zlib.error,
+            ImageFileError,
+            HeaderDataError,
+        ) as error:
+            raise InputError(
+                f"{source}: not a readable NIfTI or AFNI image ({error}). Copy it again."
+            ) from None
     if not isinstance(source, SpatialImage):
-        raise InputError(f"a {type(source).__name__} is no volume image. Give a NIfTI or AFNI image, or its path.")
+        raise InputError(
+            f"a {type(source).__name__} is no volume image. Give a NIfTI or AFNI image, or its path."
+        )
     shape = (*source.shape, 1, 1, 1)
     n_voxels, n_volumes = math.prod(map(int, shape[:3])), math.prod(map(int, shape[3:]))
     if (ndim and (n_volumes > 1) != (ndim == 4)) or len(source.shape) not in (3, 4):
-        raise InputError(f"{describe(source)}: its shape is {source.shape}. Give a {ndim or 3}D image here.")
+        raise InputError(
+            f"{describe(source)}: its shape is {source.shape}. Give a {ndim or 3}D image here."
+        )
     if min(shape) < 1 or n_voxels > MOST_VOXELS or n_volumes > MOST_VOLUMES:
         raise InputError(
             f"{describe(source)}: its header claims the shape {source.shape}, and the limits are {MOST_VOXELS:,} "
             f"voxels and {MOST_VOLUMES:,} volumes. Check that the file is whole."
         )
-    if not np.isfinite(source.affine).all() or abs(np.linalg.det(source.affine)) < SMALLEST_VOXEL**3:
-        raise InputError(f"{describe(source)}: its affine gives voxels no size in mm. Repair the header.")
+    if (
+        not np.isfinite(source.affine).all()
+        or abs(np.linalg.det(source.affine)) < SMALLEST_VOXEL**3
+    ):
+        raise InputError(
+            f"{describe(source)}: its affine gives voxels no size in mm. Repair the header."
+        )
     return source
 
 
@@ -66,7 +86,9 @@ def check_whole(image: SpatialImage) -> None:
         )
     if path.suffix == ".gz":
         with path.open("rb") as file:
-            file.seek(-4, os.SEEK_END)  # gzip ends with the length of what it holds, unless it has several parts
+            file.seek(
+                -4, os.SEEK_END
+            )  # gzip ends with the length of what it holds, unless it has several parts
             if int.from_bytes(file.read(), "little") != expected % 2**32:
                 list(stream_volumes(image, [image.shape[3] - 1], image))
 
@@ -80,7 +102,11 @@ def turn_towards(image: SpatialImage, reference: SpatialImage) -> np.ndarray | N
     turn = ornt_transform(io_orientation(image.affine), io_orientation(reference.affine))
     shape = tuple(np.array(image.shape[:3])[np.argsort(turn[:, 0])])
     affine = image.affine @ inv_ornt_aff(turn, image.shape[:3])
-    return turn if shape == reference.shape[:3] and np.allclose(affine, reference.affine, atol=SAME_PLACE) else None
+    return (
+        turn
+        if shape == reference.shape[:3] and np.allclose(affine, reference.affine, atol=SAME_PLACE)
+        else None
+    )
 
 
 def stream_volumes(
@@ -101,7 +127,9 @@ def stream_volumes(
         elif image.in_memory and nib.is_proxy(data):
             data = image.get_fdata(dtype=np.float32)
         for number in numbers:
-            yield np.ascontiguousarray(apply_orientation(data[..., int(number)], turn).T, np.float32)
+            yield np.ascontiguousarray(
+                apply_orientation(data[..., int(number)], turn).T, np.float32
+            )
         while stream and stream.read(2**22):  # the checksum is tested at the end
             pass
 
@@ -112,7 +140,9 @@ def _is_compressed(image: SpatialImage) -> bool:
 
 def _reading(image: SpatialImage, stream: Any) -> SpatialImage:
     """The same image, with its voxels read through a faster gzip than nibabel's."""
-    return type(image).from_file_map({**image.file_map, "image": nib.FileHolder(describe(image), stream)}, mmap=False)
+    return type(image).from_file_map(
+        {**image.file_map, "image": nib.FileHolder(describe(image), stream)}, mmap=False
+    )
 
 
 def _inflated(image: SpatialImage) -> SpatialImage:
@@ -133,30 +163,46 @@ def _damage_reported(image: SpatialImage) -> Iterator[None]:
         ) from None
 
 
-def common_mask(images: Sequence[SpatialImage], masks: Sequence[SpatialImage | None]) -> nib.Nifti1Image:
+def common_mask(
+    images: Sequence[SpatialImage], masks: Sequence[SpatialImage | None]
+) -> nib.Nifti1Image:
     """The voxels of the first image's grid that lie in every run's mask. A missing mask is estimated."""
     reference, inside = images[0], np.ones(images[0].shape[:3], bool)
     for image, mask in zip(images, masks, strict=True):
         if mask is None:
-            from nilearn.masking import compute_epi_mask  # nilearn takes a second to import, and checks do without it
+            from nilearn.masking import (
+                compute_epi_mask,
+            )  # nilearn takes a second to import, and checks do without it
 
-            first = np.mean(list(stream_volumes(image, range(min(10, image.shape[3])), reference)), axis=0)
-            opening = 2 if min(first.shape) > 16 else False  # erosion would erase a thin or coarse image
-            mask = compute_epi_mask(nib.Nifti1Image(np.nan_to_num(first.T), reference.affine), opening=opening)
+            first = np.mean(
+                list(stream_volumes(image, range(min(10, image.shape[3])), reference)), axis=0
+            )
+            opening = (
+                2 if min(first.shape) > 16 else False
+            )  # erosion would erase a thin or coarse image
+            mask = compute_epi_mask(
+                nib.Nifti1Image(np.nan_to_num(first.T), reference.affine), opening=opening
+            )
         inside &= on_grid(mask, reference) > 0
     if not inside.any():
-        raise InputError(f"{describe(reference)}: no voxel lies in every run's mask. Check that they are in one space.")
+        raise InputError(
+            f"{describe(reference)}: no voxel lies in every run's mask. Check that they are in one space."
+        )
     return nib.Nifti1Image(inside.astype(np.uint8), reference.affine)
 
 
 def on_grid(image: SpatialImage, reference: SpatialImage) -> np.ndarray:
     """A 3D image's values on the reference's grid, by nearest neighbour."""
     with _damage_reported(image):
-        data = np.nan_to_num(np.asarray(_inflated(image).dataobj), posinf=0, neginf=0).reshape(image.shape[:3])
+        data = np.nan_to_num(np.asarray(_inflated(image).dataobj), posinf=0, neginf=0).reshape(
+            image.shape[:3]
+        )
     turn = turn_towards(image, reference)
     if turn is not None:
         return apply_orientation(data, turn)
     from nilearn.image import resample_img
 
     source = nib.Nifti1Image(data.astype(np.float32), image.affine)
-    return np.asarray(resample_img(source, reference.affine, reference.shape[:3], interpolation="nearest").dataobj)
+    return np.asarray(
+        resample_img(source, reference.affine, reference.shape[:3], interpolation="nearest").dataobj
+    )

@@ -52,9 +52,13 @@ class Voxels:
         self._starts = np.array([0, *(rows.stop for rows in self.runs)])
         on_disk = self.n_blocks * self.block_bytes > memory
         self._file = tempfile.TemporaryFile(dir=scratch) if on_disk else None  # noqa: SIM115
-        self._data = np.empty((0 if on_disk else self.n_blocks, self.runs[-1].stop, WIDTH), np.float32)
+        self._data = np.empty(
+            (0 if on_disk else self.n_blocks, self.runs[-1].stop, WIDTH), np.float32
+        )
         try:
-            alive = map_threads(lambda run: self._read(*run), zip(images, volumes, self.runs, strict=True), n_jobs)
+            alive = map_threads(
+                lambda run: self._read(*run), zip(images, volumes, self.runs, strict=True), n_jobs
+            )
             self._alive = np.all(alive, axis=0)
             self._check_signal(images)
         except BaseException:
@@ -74,7 +78,9 @@ class Voxels:
         smoother = Smoother(self._inside, self.mask.affine, self._fwhm) if self._fwhm else None
         values = np.zeros((self.n_blocks, WIDTH), np.float32)
         seen = np.zeros(self.count, np.uint8)
-        waiting = np.empty((self.n_blocks, SPILLED_TOGETHER if self._file else 0, WIDTH), np.float32)
+        waiting = np.empty(
+            (self.n_blocks, SPILLED_TOGETHER if self._file else 0, WIDTH), np.float32
+        )
         for number, volume in enumerate(stream_volumes(image, numbers, self.mask)):
             _take(volume.ravel(), self.index, values.ravel(), seen)
             if smoother:
@@ -85,9 +91,13 @@ class Voxels:
             waiting[:, (place := number % SPILLED_TOGETHER)] = values
             if place == SPILLED_TOGETHER - 1 or number == len(numbers) - 1:
                 for block, part in enumerate(waiting[:, : place + 1]):
-                    offset = block * self.block_bytes + (rows.start + number - place) * values[0].nbytes
+                    offset = (
+                        block * self.block_bytes + (rows.start + number - place) * values[0].nbytes
+                    )
                     if os.pwrite(self._file.fileno(), part.data, offset) < part.nbytes:
-                        raise OSError(errno.ENOSPC, "No space left for the temporary file in the work folder")
+                        raise OSError(
+                            errno.ENOSPC, "No space left for the temporary file in the work folder"
+                        )
         if broken := np.count_nonzero(seen == SIGNAL | NOT_FINITE):
             raise InputError(
                 f"{describe(image)}: {broken} voxel(s) in the mask are NaN or infinite in some volumes. "
@@ -103,7 +113,9 @@ class Voxels:
 
     def _raw_at(self, voxels: np.ndarray) -> np.ndarray:
         block, lane = np.divmod(voxels, WIDTH)
-        return np.hstack([self._raw(number).take(lane[block == number], axis=1) for number in np.unique(block)])
+        return np.hstack(
+            [self._raw(number).take(lane[block == number], axis=1) for number in np.unique(block)]
+        )
 
     def _spread(self, count: int) -> np.ndarray:
         alive = np.flatnonzero(self._alive)
@@ -111,7 +123,9 @@ class Voxels:
 
     def _check_signal(self, images: Sequence[SpatialImage]) -> None:
         if not self._alive.any():
-            raise InputError(f"{describe(images[0])}: no voxel in the mask has a signal in every run. Check the mask.")
+            raise InputError(
+                f"{describe(images[0])}: no voxel in the mask has a signal in every run. Check the mask."
+            )
         sample = self._raw_at(self._spread(200)) if self.percent else None
         for image, rows in zip(images, self.runs, strict=True):
             if sample is not None:
@@ -128,7 +142,9 @@ class Voxels:
     def blocks(self, first: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
         """As `at`, for a range of blocks."""
         parts = [self._raw(block) for block in range(first, min(stop, self.n_blocks))]
-        return self._scale(np.hstack(parts) if len(parts) > 1 else parts[0], slice(first * WIDTH, stop * WIDTH))
+        return self._scale(
+            np.hstack(parts) if len(parts) > 1 else parts[0], slice(first * WIDTH, stop * WIDTH)
+        )
 
     def sample(self, count: int) -> np.ndarray:
         """Series from all over the mask."""
@@ -172,7 +188,9 @@ def _take(volume: np.ndarray, index: np.ndarray, out: np.ndarray, seen: np.ndarr
 
 
 @kernel
-def scale_runs(raw: np.ndarray, starts: np.ndarray, percent: bool, usable: np.ndarray) -> np.ndarray:
+def scale_runs(
+    raw: np.ndarray, starts: np.ndarray, percent: bool, usable: np.ndarray
+) -> np.ndarray:
     """The first len(usable) columns of `raw`, in percent of each run's mean if asked.
 
     Series that are constant in a run, or whose mean is lost in their noise, are struck from `usable` and zeroed.

@@ -12,7 +12,17 @@ from trialwise.study.definition import Study
 class Job:
     """The study, where its results go, and the threads, bytes of memory and scratch folder that a stage may use."""
 
-    FIRST_LEVEL: ClassVar = ("data", "trials", "learning", "events", "first_level", "glm", "ppi", "beta_series", "rois")
+    FIRST_LEVEL: ClassVar = (
+        "data",
+        "trials",
+        "learning",
+        "events",
+        "first_level",
+        "glm",
+        "ppi",
+        "beta_series",
+        "rois",
+    )
 
     study: Study
     outputs: Outputs

@@ -22,7 +22,11 @@ from trialwise.stages.participant.sources import BASE_BYTES, Signals
 from trialwise.stages.write_report import run_report
 
 LEVELS = ("behavior", "participant", "group", "all")
-DOWNSTREAM = ("behavior.*", "group*", "report")  # records that must not outlive what they were made from
+DOWNSTREAM = (
+    "behavior.*",
+    "group*",
+    "report",
+)  # records that must not outlive what they were made from
 
 
 @dataclass(frozen=True)
@@ -35,7 +39,9 @@ class Outcome:
 
     @property
     def summary(self) -> str:
-        return f"{self.name}: {self.status}" + (f" in {self.seconds:.1f} s" if self.status == "done" else "")
+        return f"{self.name}: {self.status}" + (
+            f" in {self.seconds:.1f} s" if self.status == "done" else ""
+        )
 
 
 @dataclass(frozen=True)
@@ -55,7 +61,9 @@ class Step:
             return Outcome(self.name, "skipped")
         arguments = []
         if self.inputs:
-            problems = {outcome.participant: [outcome.message] for outcome in failed if outcome.participant}
+            problems = {
+                outcome.participant: [outcome.message] for outcome in failed if outcome.participant
+            }
             arguments.append(replace(self.inputs, problems=self.inputs.problems | problems))
         start, message = time.perf_counter(), ""
         try:
@@ -76,27 +84,44 @@ class Step:
 def plan_steps(job: Job, inputs: Inputs, level: str, n_cohorts: int = 0) -> list[list[Step]]:
     """Phases of steps that may run side by side. `job` holds all the threads and memory that there are."""
     alone = replace(job, n_threads=1)
-    sources = list(dict.fromkeys(file for rows in inputs.dataset.events.values() for file in rows.columns))
+    sources = list(
+        dict.fromkeys(file for rows in inputs.dataset.events.values() for file in rows.columns)
+    )
     phases = [
         [
             Step(
                 "behavior",
-                partial(run_behavior, trials=inputs.trials, sources=sources, simulated=inputs.dataset.is_simulated),
+                partial(
+                    run_behavior,
+                    trials=inputs.trials,
+                    sources=sources,
+                    simulated=inputs.dataset.is_simulated,
+                ),
                 alone,
             )
         ]
     ]
     phases.append(
-        [_participant_step(job, unit, len(inputs.units)) for unit in inputs.units if level in ("participant", "all")]
+        [
+            _participant_step(job, unit, len(inputs.units))
+            for unit in inputs.units
+            if level in ("participant", "all")
+        ]
     )
     if level != "participant":
         phases[-1].insert(0, Step("behavioural tests", run_measures, alone, inputs=inputs))
     if level != "participant" and job.study.learning.model:
         phases[-1].insert(0, Step("model checks", partial(run_checks, trials=inputs.trials), alone))
     if n_cohorts:
-        phases[-1].append(Step("recovery", partial(run_recovery, trials=inputs.trials, n_cohorts=n_cohorts), alone))
+        phases[-1].append(
+            Step(
+                "recovery", partial(run_recovery, trials=inputs.trials, n_cohorts=n_cohorts), alone
+            )
+        )
     if level in ("group", "all") and job.study.events:
-        phases.append([Step("group", run_group, job, BASE_BYTES + _group_map_bytes(inputs), inputs=inputs)])
+        phases.append(
+            [Step("group", run_group, job, BASE_BYTES + _group_map_bytes(inputs), inputs=inputs)]
+        )
         phases.append([Step("robustness", run_robustness, alone, inputs=inputs)])
     if level != "participant":
         phases.append([Step("report", run_report, alone)])
@@ -113,11 +138,21 @@ def _group_map_bytes(inputs: Inputs) -> float:
 
 def _participant_step(job: Job, inputs: UnitInputs, n_units: int) -> Step:
     # Runs are read side by side, so threads beyond their number are better spent on another participant.
-    job = replace(job, n_threads=max(min(job.n_threads, len(inputs.runs)), job.n_threads // n_units))
+    job = replace(
+        job, n_threads=max(min(job.n_threads, len(inputs.runs)), job.n_threads // n_units)
+    )
     signals, memory = Signals(job, inputs), BASE_BYTES
-    if signals.is_table or (not signals.fits_voxels and job.outputs.key(signals.record) == signals.key):
+    if signals.is_table or (
+        not signals.fits_voxels and job.outputs.key(signals.record) == signals.key
+    ):
         job = replace(job, n_threads=1)
     else:
         with suppress(InputError):  # the stage will meet it again, and report it
             memory = min(job.memory, sum(signals.memory_needed()))
-    return Step(inputs.unit.name, partial(run_participant, inputs=inputs), job, memory, inputs.unit.participant_id)
+    return Step(
+        inputs.unit.name,
+        partial(run_participant, inputs=inputs),
+        job,
+        memory,
+        inputs.unit.participant_id,
+    )

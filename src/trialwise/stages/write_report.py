@@ -9,7 +9,9 @@ RECORD = "report"
 
 def run_report(job: Job) -> bool:
     """Returns whether anything had to be done."""
-    from trialwise.report.page import build_page  # matplotlib is slow to import, and only this stage draws
+    from trialwise.report.page import (
+        build_page,
+    )  # matplotlib is slow to import, and only this stage draws
 
     outputs = job.outputs
     with outputs.lock(RECORD):

@@ -81,7 +81,16 @@ class Study(Section):
     @property
     def is_in_template(self) -> bool:
         """Whether a voxel is the same place in everyone."""
-        return self.data.space.lower() not in ("native", "t1w", "t2w", "anat", "individual", "func", "boldref", "orig")
+        return self.data.space.lower() not in (
+            "native",
+            "t1w",
+            "t2w",
+            "anat",
+            "individual",
+            "func",
+            "boldref",
+            "orig",
+        )
 
     @property
     def regions(self) -> dict[str, Any]:
@@ -130,13 +139,17 @@ class Study(Section):
     @property
     def modulators(self) -> list[str]:
         """The trial columns that enter any design."""
-        names = [name for glm in self.glm.values() for names in glm.modulators.values() for name in names]
+        names = [
+            name for glm in self.glm.values() for names in glm.modulators.values() for name in names
+        ]
         return list(dict.fromkeys([*names, *self.labels]))
 
     def modulators_of(self, event: str) -> list[str]:
         """The trial columns that any design needs at this event."""
         names = [name for glm in self.glm.values() for name in glm.modulators.get(event, ())]
-        return list(dict.fromkeys([*names, *(x.by for x in self._labelled if x.event == event and x.by)]))
+        return list(
+            dict.fromkeys([*names, *(x.by for x in self._labelled if x.event == event and x.by)])
+        )
 
     @property
     def participant_columns(self) -> list[str]:
@@ -162,7 +175,11 @@ class Study(Section):
     @property
     def has_shifts(self) -> bool:
         """With changing offers or cues, the best option changes from trial to trial without any shift."""
-        return bool(self.trials.best and self.trials.choice and not (self.trials.offered or self.trials.state))
+        return bool(
+            self.trials.best
+            and self.trials.choice
+            and not (self.trials.offered or self.trials.state)
+        )
 
     @property
     def sessions_apart(self) -> bool:
@@ -181,8 +198,14 @@ class Study(Section):
         """A condition named after a value in the data: in lower case, unless a contrast spells it otherwise."""
         analyses: list[GLM | PPI] = [*self.glm.values(), *self.ppi.values()]
         formulas = [formula for analysis in analyses for formula in analysis.contrasts.values()]
-        used = [name.removeprefix("ppi_").partition("_x_")[0] for formula in formulas for name in names_in(formula)]
-        return next((name for name in used if name.casefold() == condition.casefold()), condition.casefold())
+        used = [
+            name.removeprefix("ppi_").partition("_x_")[0]
+            for formula in formulas
+            for name in names_in(formula)
+        ]
+        return next(
+            (name for name in used if name.casefold() == condition.casefold()), condition.casefold()
+        )
 
     def spell_condition(self, suffix: str) -> str:
         """As `spell`, for the suffix of a PPI term."""
@@ -191,19 +214,31 @@ class Study(Section):
     @model_validator(mode="after")
     def _sections_agree(self) -> Self:
         if self.learning.model and not (self.trials.choice and self.trials.reward):
-            raise ValueError("a learning model needs the columns `choice` and `reward` under [trials].")
+            raise ValueError(
+                "a learning model needs the columns `choice` and `reward` under [trials]."
+            )
         if self.events and self.data.table:
-            raise ValueError("[data] table holds behaviour alone. For imaging, use BIDS or [data] runs.")
+            raise ValueError(
+                "[data] table holds behaviour alone. For imaging, use BIDS or [data] runs."
+            )
         if (self.glm or self.ppi) and not self.events:
             raise ValueError("a GLM or PPI needs events. Add a section such as [events.outcome].")
         with located("[group] within"):
-            require("session or `fit_by` column called", self.group.within, ["session", *self.learning.fit_by])
+            require(
+                "session or `fit_by` column called",
+                self.group.within,
+                ["session", *self.learning.fit_by],
+            )
         if self.exclude.min_shifts and not self.has_shifts:
             raise ValueError(
                 "[exclude] min_shifts needs `choice` and `best` under [trials], without `offered` or `state`."
             )
-        if self.exclude.min_test_accuracy is not None and not (self.trials.offered and self.trials.no_feedback):
-            raise ValueError("[exclude] min_test_accuracy needs `offered` and `no_feedback` under [trials].")
+        if self.exclude.min_test_accuracy is not None and not (
+            self.trials.offered and self.trials.no_feedback
+        ):
+            raise ValueError(
+                "[exclude] min_test_accuracy needs `offered` and `no_feedback` under [trials]."
+            )
         for name, glm in self.glm.items():
             with located(f"[glm.{name}] modulators"):
                 require("event", glm.modulators, self.events)
@@ -213,7 +248,9 @@ class Study(Section):
         with located("[group] small_volumes"):
             require("region", self.group.small_volumes, self.regions)
         if self.group.mask == "grey_matter" and not self.is_in_mni:
-            raise ValueError("the grey-matter mask is in MNI space. Give [group] mask a file in the study's space.")
+            raise ValueError(
+                "the grey-matter mask is in MNI space. Give [group] mask a file in the study's space."
+            )
         if not self.is_in_mni and any(roi and roi.built_in for roi in self.rois.values()):
             raise ValueError(
                 f"the built-in regions are in MNI space, not {self.data.space}. Define your own in [rois]."
@@ -233,7 +270,9 @@ def refuse_alike(names: list[str], kind: str) -> None:
     seen: dict[str, str] = {}
     for name in names:
         if (label := file_label(name).lower()) in seen:
-            raise InputError(f"the {kind} {seen[label]!r} and {name!r} would share a file name. Rename one.")
+            raise InputError(
+                f"the {kind} {seen[label]!r} and {name!r} would share a file name. Rename one."
+            )
         seen[label] = name
 
 
@@ -242,17 +281,24 @@ def load_study(path: Path | str, bids_dir: Path | str | None = None) -> Study:
     path = Path(path).absolute()
     try:
         study = Study.model_validate(
-            tomllib.loads(path.read_text("utf-8-sig")), context=[path.parent, Path(bids_dir or path.parent)]
+            tomllib.loads(path.read_text("utf-8-sig")),
+            context=[path.parent, Path(bids_dir or path.parent)],
         )
     except OSError as error:
-        raise InputError(f"{path}: cannot read the study file ({error.strerror}). Check the path.") from None
+        raise InputError(
+            f"{path}: cannot read the study file ({error.strerror}). Check the path."
+        ) from None
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise InputError(f"{path}: not valid TOML in UTF-8 ({error}). Correct that line.") from None
     except ValidationError as error:
         problems = [
-            problem for problem in error.errors() if not any(str(x).startswith("literal[") for x in problem["loc"])
+            problem
+            for problem in error.errors()
+            if not any(str(x).startswith("literal[") for x in problem["loc"])
         ]
-        raise InputError("\n".join(f"{path}: {_explain(problem)}" for problem in problems)) from None
+        raise InputError(
+            "\n".join(f"{path}: {_explain(problem)}" for problem in problems)
+        ) from None
     study._path = path
     return study
 

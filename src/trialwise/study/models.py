@@ -28,14 +28,22 @@ def study_models(study: Study) -> list[LearningModel]:
             if models.setdefault(model.name, model) is not model:
                 raise InputError(f"two models are called {model.name}. Rename your class.")
         found = list(models.values())
-        require("parameter", [*learning.bounds, *learning.fixed], {key: 0 for m in found for key in m.parameters})
-        require("model option", learning.options, {key: 0 for model in found for key in model.variants})
+        require(
+            "parameter",
+            [*learning.bounds, *learning.fixed],
+            {key: 0 for m in found for key in m.parameters},
+        )
+        require(
+            "model option", learning.options, {key: 0 for model in found for key in model.variants}
+        )
     return found
 
 
 def model_files(study: Study) -> list[Path]:
     """The users' files that define models."""
-    names = [name for name in (study.learning.model, *study.learning.compare) if name and ":" in name]
+    names = [
+        name for name in (study.learning.model, *study.learning.compare) if name and ":" in name
+    ]
     return sorted({study.path.parent / name.rpartition(":")[0] for name in names})
 
 
@@ -51,6 +59,8 @@ def _find(name: str, study: Study) -> type[LearningModel]:
         raise InputError(
             f"{path} cannot be loaded ({traceback.format_exception_only(error)[-1].strip()}). Correct it."
         ) from None
-    classes = {key: x for key, x in defined.items() if isinstance(x, type) and issubclass(x, LearningModel)}
+    classes = {
+        key: x for key, x in defined.items() if isinstance(x, type) and issubclass(x, LearningModel)
+    }
     require(f"LearningModel in {path} called", [class_name], classes)
     return classes[class_name]

@@ -23,12 +23,17 @@ T = TypeVar("T")
 def find_file(path: Path, folders: Sequence[Path]) -> Path:
     """A path from the first of these folders that has it, or else from the first."""
     candidates = [(folder / path.expanduser()).absolute() for folder in folders]
-    return next((candidate for candidate in candidates if candidate.exists() or candidate.is_symlink()), candidates[0])
+    return next(
+        (candidate for candidate in candidates if candidate.exists() or candidate.is_symlink()),
+        candidates[0],
+    )
 
 
 def _existing(path: Path, info: ValidationInfo) -> Path:
     if not (path := find_file(path, info.context or [Path.cwd()])).is_file():
-        raise ValueError(f"there is no file {path}. Paths start from the study file's folder, or else from BIDS_DIR.")
+        raise ValueError(
+            f"there is no file {path}. Paths start from the study file's folder, or else from BIDS_DIR."
+        )
     return path
 
 
@@ -37,8 +42,12 @@ def _checked_formula(text: str) -> str:
     return text
 
 
-Many = Annotated[list[T], BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])]
-Text = Annotated[str, BeforeValidator(lambda value: str(value) if isinstance(value, int | float) else value)]
+Many = Annotated[
+    list[T], BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
+]
+Text = Annotated[
+    str, BeforeValidator(lambda value: str(value) if isinstance(value, int | float) else value)
+]
 Where = dict[str, Many[Text]]
 Name = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_]{0,59}$")]
 File = Annotated[Path, AfterValidator(_existing)]
@@ -72,9 +81,13 @@ class Data(Section):
     @model_validator(mode="after")
     def _has_a_source(self) -> Self:
         if not (self.task or self.table or self.runs):
-            raise ValueError("name the BIDS `task`, or give a `table` of trials or a table of `runs`.")
+            raise ValueError(
+                "name the BIDS `task`, or give a `table` of trials or a table of `runs`."
+            )
         if self.table and self.runs:
-            raise ValueError("`table` is for behaviour alone. With `runs`, the trials come from each run's events.")
+            raise ValueError(
+                "`table` is for behaviour alone. With `runs`, the trials come from each run's events."
+            )
         return self
 
 
@@ -115,7 +128,9 @@ class Learning(Section):
     @model_validator(mode="after")
     def _has_a_model(self) -> Self:
         if not self.model and (self.model_fields_set - {"values"}):
-            raise ValueError('name a `model`, such as "rescorla_wagner". Only `values` works without one.')
+            raise ValueError(
+                'name a `model`, such as "rescorla_wagner". Only `values` works without one.'
+            )
         if self.prior_by and self.method != "posterior":
             raise ValueError('`prior_by` needs method = "posterior".')
         return self
@@ -143,7 +158,9 @@ class Event(Section):
 
 
 class FirstLevel(Section):
-    hrf_model: Annotated[str, Field(pattern=r"^(spm|glover)( \+ derivative( \+ dispersion)?)?$")] = "spm"
+    hrf_model: Annotated[
+        str, Field(pattern=r"^(spm|glover)( \+ derivative( \+ dispersion)?)?$")
+    ] = "spm"
     high_pass: Annotated[float, Field(ge=0, le=0.1)] = 1 / 128
     smoothing_fwhm: Annotated[float, Field(ge=0, le=30)] = 6
     noise_model: Literal["arma11", "arma11_afni", "ar1", "ols"] = "arma11"
@@ -175,7 +192,9 @@ class PPI(Section):
     @model_validator(mode="after")
     def _has_a_seed(self) -> Self:
         if not (self.seed or self.matrix):
-            raise ValueError("name a `seed` region, or set `matrix = true` to seed from every region.")
+            raise ValueError(
+                "name a `seed` region, or set `matrix = true` to seed from every region."
+            )
         return self
 
 
@@ -195,7 +214,9 @@ class ROI(Section):
     def _is_one_kind(self) -> Self:
         given = set(self.model_dump(exclude_none=True))
         if given not in ({"built_in"}, {"center", "radius"}, {"image"}, {"image", "labels"}):
-            raise ValueError("give `center` and `radius`, or an `image` and its `labels`, or a `built_in` name.")
+            raise ValueError(
+                "give `center` and `radius`, or an `image` and its `labels`, or a `built_in` name."
+            )
         return self
 
 
@@ -210,7 +231,9 @@ class Group(Section):
     correlate: Many[str] = []
     within: Many[str] = []
     split: Many[
-        Annotated[Split, BeforeValidator(lambda value: {"by": value} if isinstance(value, str) else value)]
+        Annotated[
+            Split, BeforeValidator(lambda value: {"by": value} if isinstance(value, str) else value)
+        ]
     ] = []
     demographics: Many[str] = []
     genotypes: dict[str, str] = {}
@@ -219,7 +242,9 @@ class Group(Section):
     equal_variance: bool = False
     outliers: Literal["sd", "iqr"] | None = None
     zscore: bool = False
-    inference: Literal["cluster_mass", "cluster_size", "voxel", "tfce", "fdr", "monte_carlo"] = "cluster_mass"
+    inference: Literal["cluster_mass", "cluster_size", "voxel", "tfce", "fdr", "monte_carlo"] = (
+        "cluster_mass"
+    )
     cluster_p: Annotated[float, Field(gt=0, le=0.05)] = 0.001
     mask: Literal["grey_matter"] | File | None = None
     small_volumes: Many[str] = []

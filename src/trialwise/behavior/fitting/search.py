@@ -16,9 +16,17 @@ from trialwise.behavior.arrays import Choices
 from trialwise.behavior.engine import Sets, log_likelihood
 from trialwise.behavior.model import LearningModel
 
-Objective = Callable[[np.ndarray, np.ndarray], np.ndarray]  # (people, z (people, sets, k)) -> (people, sets)
+Objective = Callable[
+    [np.ndarray, np.ndarray], np.ndarray
+]  # (people, z (people, sets, k)) -> (people, sets)
 STEP = 1e-4  # of the finite differences
-WALKERS = [(192, 0.08), (128, 0.06), (96, 0.04), (64, 0.03), (64, 0.02)]  # how many go on, and their typical step
+WALKERS = [
+    (192, 0.08),
+    (128, 0.06),
+    (96, 0.04),
+    (64, 0.03),
+    (64, 0.02),
+]  # how many go on, and their typical step
 TOLERANCE = 1e-6  # gain in log-likelihood at which a climb ends
 
 
@@ -31,7 +39,9 @@ def to_sets(model: LearningModel, shares: np.ndarray) -> Sets:
 
 
 def make_objective(model: LearningModel, choices: Choices, dtype: type = np.float64) -> Objective:
-    return lambda people, z: log_likelihood(model, choices.of(people), to_sets(model, to_shares(z)), dtype)
+    return lambda people, z: log_likelihood(
+        model, choices.of(people), to_sets(model, to_shares(z)), dtype
+    )
 
 
 @dataclass(frozen=True)
@@ -57,16 +67,22 @@ def sample_cloud(objective: Objective, n_people: int, k: int, rng: np.random.Gen
     n_sweep, n_round = _sweep_size(k), 2 ** min(5 + k, 10)
     z = np.tile(qmc.Sobol(k, rng=rng).random(n_sweep).astype(np.float32), (n_people, 1, 1))
     values, log_prior = objective(people, z), _log_flat_prior(z)
-    density = np.full(values.shape, n_sweep, np.float32)  # of all proposals together, times their counts
+    density = np.full(
+        values.shape, n_sweep, np.float32
+    )  # of all proposals together, times their counts
     proposals: list[tuple[np.ndarray, np.ndarray]] = []
-    n_rounds = max(k, 2) if np.isfinite(values).any(axis=1).all() else 0  # or there is nothing to close in on
+    n_rounds = (
+        max(k, 2) if np.isfinite(values).any(axis=1).all() else 0
+    )  # or there is nothing to close in on
     for _ in range(n_rounds):
         mean, root = _fit_gaussian(z, values + log_prior - np.log(density))
         proposals.append((mean, np.linalg.inv(root)))
         normal = ndtri(qmc.Sobol(k, rng=rng).random(n_round).clip(1e-9, 1 - 1e-9))
         new = (mean + normal @ root.mT).astype(np.float32)
         density += n_round * _gaussian_density(z, *proposals[-1])
-        new_density = n_sweep + n_round * sum(_gaussian_density(new, *proposal) for proposal in proposals)
+        new_density = n_sweep + n_round * sum(
+            _gaussian_density(new, *proposal) for proposal in proposals
+        )
         z, density = np.hstack([z, new]), np.hstack([density, new_density])
         values = np.hstack([values, objective(people, new)])
         log_prior = np.hstack([log_prior, _log_flat_prior(new)])
@@ -79,7 +95,9 @@ def _sweep_size(k: int) -> int:
 
 def _log_flat_prior(z: np.ndarray) -> np.ndarray:
     with np.errstate(divide="ignore"):
-        return np.log(np.sin(np.pi * z).clip(0) * (np.abs(z - 0.5) < 0.5)) @ np.ones(z.shape[-1], z.dtype)
+        return np.log(np.sin(np.pi * z).clip(0) * (np.abs(z - 0.5) < 0.5)) @ np.ones(
+            z.shape[-1], z.dtype
+        )
 
 
 def _fit_gaussian(z: np.ndarray, log_weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -129,14 +147,18 @@ def climb(objective: Objective, z: np.ndarray, n_steps: int) -> tuple[np.ndarray
         found = _differentiate(objective, active, moved)
         better = found[0] > value[active]
         length = np.abs(step).max(axis=-1)
-        reach[active] = np.where(better, np.clip(2 * length, reach[active], 0.3), length / 4 + 1e-12)
+        reach[active] = np.where(
+            better, np.clip(2 * length, reach[active], 0.3), length / 4 + 1e-12
+        )
         rows, starts = np.nonzero(better)
         for kept, new in zip((z, value, slope, curvature), (moved, *found), strict=True):
             kept[active[rows], starts] = new[rows, starts]
     return z, value
 
 
-def _differentiate(objective: Objective, people: np.ndarray, z: np.ndarray) -> tuple[np.ndarray, ...]:
+def _differentiate(
+    objective: Objective, people: np.ndarray, z: np.ndarray
+) -> tuple[np.ndarray, ...]:
     """Value, gradient and Hessian at each point, from one pass through the trials."""
     k = z.shape[-1]
     unit, pairs = np.eye(k), list(combinations(range(k), 2))
@@ -161,16 +183,31 @@ def wander(
         best = np.argsort(-values, axis=1)[:, :count]
         z, values = z[people[:, None], best], values[people[:, None], best]
         shape = (z.shape[1], 2 * min(k, 5), k)
-        jumps = size * rng.normal(size=shape) * (rng.random(shape) < 0.6) * rng.lognormal(0, 0.7, (*shape[:2], 1))
+        jumps = (
+            size
+            * rng.normal(size=shape)
+            * (rng.random(shape) < 0.6)
+            * rng.lognormal(0, 0.7, (*shape[:2], 1))
+        )
         jumps = jumps.astype(z.dtype)
-        found = objective(people, (z[:, :, None] + jumps).reshape(len(z), -1, k)).reshape(len(z), *shape[:2])
-        z = z + jumps[np.arange(shape[0]), found.argmax(axis=2)] * (found.max(axis=2) > values)[..., None]
+        found = objective(people, (z[:, :, None] + jumps).reshape(len(z), -1, k)).reshape(
+            len(z), *shape[:2]
+        )
+        z = (
+            z
+            + jumps[np.arange(shape[0]), found.argmax(axis=2)]
+            * (found.max(axis=2) > values)[..., None]
+        )
         values = np.maximum(values, found.max(axis=2))
     return z, values
 
 
 def maximise(
-    objective: Objective, rough: Objective, z: np.ndarray, values: np.ndarray, rng: np.random.Generator
+    objective: Objective,
+    rough: Objective,
+    z: np.ndarray,
+    values: np.ndarray,
+    rng: np.random.Generator,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each person's maximum, given a cloud's samples of the objective, and a quicker, `rough` version of it.
 
@@ -183,6 +220,10 @@ def maximise(
     swept = np.hstack([values[:, :n_sweep], rough(np.arange(len(z)), low)])
     walkers, heights = wander(rough, np.hstack([z[:, :n_sweep], low]), swept, rng)
     z, values = np.hstack([walkers, z]), np.hstack([heights, values])
-    for count, apart, n_steps in [(min(6 * k, 30), 0.06, max(2 * k - 2, 4)), (min(k + 1, 6), 0.02, 3 * k), (1, 0, 80)]:
+    for count, apart, n_steps in [
+        (min(6 * k, 30), 0.06, max(2 * k - 2, 4)),
+        (min(k + 1, 6), 0.02, 3 * k),
+        (1, 0, 80),
+    ]:
         z, values = climb(objective, spread_starts(z, values, count, apart), n_steps)
     return z[:, 0], values[:, 0]

@@ -32,7 +32,9 @@ def make_model(model: ModelLike, **settings: Any) -> LearningModel:
     settings = {name: value for name, value in settings.items() if value is not None}
     if isinstance(model, LearningModel):
         if settings:
-            raise TypeError(f"Give {', '.join(settings)} to the model's constructor, or pass its class.")
+            raise TypeError(
+                f"Give {', '.join(settings)} to the model's constructor, or pass its class."
+            )
         return model
     if isinstance(model, str):
         require("model", [model.removesuffix(STICKY)], MODELS)

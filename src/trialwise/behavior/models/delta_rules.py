@@ -51,7 +51,9 @@ class DynamicRate(DeltaRule):
         old = state.error[at] + state.is_first[at] * surprise
         change = p.alpha1 * (surprise - old)
         new = old + change
-        slope = change / ((new + old + 1e-30) * p.beta)  # m / (2 beta); 0 while there has been no error
+        slope = change / (
+            (new + old + 1e-30) * p.beta
+        )  # m / (2 beta); 0 while there has been no error
         previous = state.alpha
         state.alpha = previous + (1 - np.exp(-4 * slope * slope)) * ((change > 0) - previous)
         state.error[at], state.is_first[at] = new, 0

@@ -26,7 +26,9 @@ class InstructedBias(DualRate):
         if not (instructed := trial.chose_instructed).any():
             return super().rate(state, trial, p, delta)
         gain = np.where(instructed, np.minimum(p.alpha_ia * p.alpha_gain, 1), p.alpha_gain)
-        return np.where(delta > 0, gain, np.where(instructed, p.alpha_loss / p.alpha_id, p.alpha_loss))
+        return np.where(
+            delta > 0, gain, np.where(instructed, p.alpha_loss / p.alpha_id, p.alpha_loss)
+        )
 
 
 class EpsilonGreedy(InstructedBias):
@@ -40,7 +42,9 @@ class EpsilonGreedy(InstructedBias):
             return softmax
         values = np.where(trial.is_offered, state.q[trial.offered], -np.inf)
         best = values == values.max(axis=0)
-        greedy = (1 - p.epsilon) * best / best.sum(axis=0) + p.epsilon * trial.is_offered / trial.is_offered.sum(axis=0)
+        greedy = (1 - p.epsilon) * best / best.sum(
+            axis=0
+        ) + p.epsilon * trial.is_offered / trial.is_offered.sum(axis=0)
         return np.where(applies, np.log(greedy), softmax)
 
 
@@ -122,8 +126,12 @@ class GoNogoOverride(LearningModel):
 
     def learn(self, state: State, trial: Trial, p: Values) -> Series:
         delta, drive = trial.reward - state.q[trial.chosen], self.drive(trial, p)
-        state.go[trial.chosen] = go = state.go[trial.chosen] + np.minimum(p.efficacy * drive, 1) * delta.clip(0)
-        state.nogo[trial.chosen] = nogo = state.nogo[trial.chosen] + p.efficacy / drive * (-delta).clip(0)
+        state.go[trial.chosen] = go = state.go[trial.chosen] + np.minimum(
+            p.efficacy * drive, 1
+        ) * delta.clip(0)
+        state.nogo[trial.chosen] = nogo = state.nogo[trial.chosen] + p.efficacy / drive * (
+            -delta
+        ).clip(0)
         state.q[trial.chosen] = self.initial_value + go - nogo
         return {"delta": delta, "go": go, "nogo": nogo}
 

@@ -20,9 +20,14 @@ class ThreeDecks:
     `person` numbers the rows' players from 0, in rising order. `rewards` are those for a win and a loss.
     """
 
-    def __init__(self, person: np.ndarray, rewards: tuple[float, float], rng: np.random.Generator) -> None:
+    def __init__(
+        self, person: np.ndarray, rewards: tuple[float, float], rng: np.random.Generator
+    ) -> None:
         self._rng, self._rewards = rng, rewards
-        self._start, self._stop = np.searchsorted(person, person), np.searchsorted(person, person, "right")
+        self._start, self._stop = (
+            np.searchsorted(person, person),
+            np.searchsorted(person, person, "right"),
+        )
         self._deal = rng.integers(len(BEST), size=person.max() + 1)[person]
         self._correct = np.zeros(len(person), bool)  # within the current stage
 
@@ -34,7 +39,9 @@ class ThreeDecks:
         won = self._rng.random(len(rows)) < WIN_PROBABILITIES[self._deal[rows], deck]
         self._correct[rows] = deck == BEST[self._deal[rows]]
         recent = rows[:, None] - np.arange(OUT_OF)
-        met = (self._correct[recent.clip(0)] & (recent >= self._start[rows, None])).sum(axis=1) >= NEEDED
+        met = (self._correct[recent.clip(0)] & (recent >= self._start[rows, None])).sum(
+            axis=1
+        ) >= NEEDED
         for row, old in zip(rows[met], deck[met], strict=True):
             self._deal[row + 1 : self._stop[row]] = self._rng.choice(np.flatnonzero(old != BEST))
             self._correct[self._start[row] : row + 1] = False
@@ -67,14 +74,20 @@ def simulate_decks(
     """
     rng = np.random.default_rng(seed)
     levels = [parameters["participant_id"], range(1, n_runs + 1), range(1, n_trials + 1)]
-    trials = pd.MultiIndex.from_product(levels, names=["participant_id", "run", "trial"]).to_frame(index=False)
-    trials = trials.assign(choice=np.where(rng.random(len(trials)) < miss_rate, np.array(None), DECKS[0]), reward=0.0)
+    trials = pd.MultiIndex.from_product(levels, names=["participant_id", "run", "trial"]).to_frame(
+        index=False
+    )
+    trials = trials.assign(
+        choice=np.where(rng.random(len(trials)) < miss_rate, np.array(None), DECKS[0]), reward=0.0
+    )
     decks = ThreeDecks(np.arange(len(trials)) // (n_runs * n_trials), rewards, rng)
     played = simulate_choices(model, parameters, trials, decks.pay, rng, options=DECKS)
     return played.assign(best=np.array(DECKS)[decks.best])
 
 
-def draw_population(n_people: int, seed: int | np.random.Generator = 0, shape: str = "L") -> pd.DataFrame:
+def draw_population(
+    n_people: int, seed: int | np.random.Generator = 0, shape: str = "L"
+) -> pd.DataFrame:
     """Parameters of `dynamic_rate` with the means and SDs of the controls in Hernaus et al. (2018).
 
     The distribution of beta is not published: `shape` is "L" (lognormal) or "U" (U-shaped).
@@ -95,7 +108,9 @@ def draw_population(n_people: int, seed: int | np.random.Generator = 0, shape: s
         {
             "participant_id": [f"sub-{number:0{width}}" for number in range(1, n_people + 1)],
             "alpha1": scaled_beta(0.68, 0.25, 0.01, 0.9),
-            "beta": scaled_beta(3.77, 4.03, 0.01, 10) if shape == "U" else lognormal(3.77, 4.03).clip(0.01, 10),
+            "beta": scaled_beta(3.77, 4.03, 0.01, 10)
+            if shape == "U"
+            else lognormal(3.77, 4.03).clip(0.01, 10),
             "gamma": lognormal(1.76, 0.69),
         }
     )

@@ -11,11 +11,17 @@ def _rate(hits: np.ndarray) -> float:
     return hits.mean() if len(hits) else np.nan
 
 
-def stay_measures(choice: np.ndarray, won: np.ndarray, shifts: np.ndarray | None = None) -> dict[str, float]:
+def stay_measures(
+    choice: np.ndarray, won: np.ndarray, shifts: np.ndarray | None = None
+) -> dict[str, float]:
     """Rates over pairs of adjacent answered trials; with `shifts`, also over the pairs that end soon after one."""
     second = np.flatnonzero(pd.notna(choice[1:]) & pd.notna(choice[:-1])) + 1
     stay, after_win = choice[second] == choice[second - 1], won[second - 1]
-    found = {"switching": _rate(~stay), "win_stay": _rate(stay[after_win]), "lose_shift": _rate(~stay[~after_win])}
+    found = {
+        "switching": _rate(~stay),
+        "win_stay": _rate(stay[after_win]),
+        "lose_shift": _rate(~stay[~after_win]),
+    }
     if shifts is None:
         return found
 
@@ -35,7 +41,9 @@ def count_stages(choice: np.ndarray, best: pd.Series) -> int:
     return len(shifts) + (criterion_trials(choice == best.to_numpy()) == [*shifts, len(best) - 1])
 
 
-def perseveration(choice: np.ndarray, best: pd.Series, shifts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def perseveration(
+    choice: np.ndarray, best: pd.Series, shifts: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """For the answered trials around shifts: their positions, and whether the old best option was chosen."""
     trial, place = around_shifts(shifts, len(choice))
     answered = pd.notna(choice[trial])
@@ -47,7 +55,9 @@ def shift_measures(choice: np.ndarray, best: pd.Series, shifts: np.ndarray) -> d
     position, persevered = perseveration(choice, best, shifts)
     return {
         "stages": count_stages(choice, best),
-        "optimal_choices": _rate((choice == best.to_numpy())[pd.notna(choice) & best.notna().to_numpy()]),
+        "optimal_choices": _rate(
+            (choice == best.to_numpy())[pd.notna(choice) & best.notna().to_numpy()]
+        ),
         "perseveration": _rate(persevered[position >= 2]),
         "early_perseveration": _rate(persevered[(position >= 2) & (position <= 5)]),
     }
@@ -63,4 +73,6 @@ def curve_measures(curve: np.ndarray) -> dict[str, float]:
         "alpha_rise_from_2": curve[WINDOW + 1 :].mean() - curve[WINDOW - 1],
         "alpha_quadratic": curve @ quadratic,
     }
-    return {name: round(value, 12) for name, value in found.items()}  # a constant rate gives exact zeros
+    return {
+        name: round(value, 12) for name, value in found.items()
+    }  # a constant rate gives exact zeros

@@ -6,7 +6,9 @@ import pandas as pd
 from trialwise.errors import require
 
 WINDOW = 8
-OFFSETS = np.arange(1 - WINDOW, WINDOW + 1)  # from the last trial of a stage: pre-shift 1-8, post-shift 1-8
+OFFSETS = np.arange(
+    1 - WINDOW, WINDOW + 1
+)  # from the last trial of a stage: pre-shift 1-8, post-shift 1-8
 LABELS = {"chronological": np.repeat([1, -1, 1, -1], 4), "distance": np.repeat([-1, 1, 1, -1], 4)}
 OVERLAPS = ("drop", "post", "pre")
 

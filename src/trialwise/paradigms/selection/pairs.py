@@ -36,9 +36,15 @@ def simulate_selection(
     def schedule(pairs: list[str], repeats: int, n_blocks: int, phase: str) -> pd.DataFrame:
         order = rng.permuted(np.tile(np.repeat(pairs, repeats), (len(games) * n_blocks, 1)), axis=1)
         rows = games.loc[games.index.repeat(n_blocks * order.shape[1]), [*keys, "instructed"]]
-        block = np.arange(len(rows)) // order.shape[1] % n_blocks + 1 if phase == "train" else np.nan
+        block = (
+            np.arange(len(rows)) // order.shape[1] % n_blocks + 1 if phase == "train" else np.nan
+        )
         return rows.assign(
-            phase=phase, block=block, offered=order.ravel(), choice=order.ravel().astype("U1"), reward=0.0
+            phase=phase,
+            block=block,
+            offered=order.ravel(),
+            choice=order.ravel().astype("U1"),
+            reward=0.0,
         )
 
     def pay(rows: np.ndarray, option: np.ndarray) -> np.ndarray:
@@ -46,11 +52,29 @@ def simulate_selection(
 
     training = schedule(list(CRITERIA), PER_PAIR, MOST_BLOCKS, "train")
     training = _until_criterion(simulate_choices(model, games, training, pay, rng, keys=keys))
-    test = schedule(["".join(pair) for pair in combinations(PROBABILITIES, 2)], TEST_REPEATS, 1, "test")
+    test = schedule(
+        ["".join(pair) for pair in combinations(PROBABILITIES, 2)], TEST_REPEATS, 1, "test"
+    )
     trials = pd.concat([training, test]).sort_index(kind="stable").reset_index(drop=True)
-    trials = trials.assign(no_feedback=trials["phase"] == "test", trial=trials.groupby(keys).cumcount() + 1)
-    trials = simulate_choices(model, games, trials, pay, rng, keys=keys, given=~trials["no_feedback"].to_numpy())
-    return trials[[*keys, "trial", "phase", "block", "offered", "instructed", "choice", "reward", "no_feedback"]]
+    trials = trials.assign(
+        no_feedback=trials["phase"] == "test", trial=trials.groupby(keys).cumcount() + 1
+    )
+    trials = simulate_choices(
+        model, games, trials, pay, rng, keys=keys, given=~trials["no_feedback"].to_numpy()
+    )
+    return trials[
+        [
+            *keys,
+            "trial",
+            "phase",
+            "block",
+            "offered",
+            "instructed",
+            "choice",
+            "reward",
+            "no_feedback",
+        ]
+    ]
 
 
 def _until_criterion(training: pd.DataFrame) -> pd.DataFrame:
@@ -59,7 +83,11 @@ def _until_criterion(training: pd.DataFrame) -> pd.DataFrame:
     rows = rows.assign(game=training.index, margin=rows["correct"] - rows["offered"].map(CRITERIA))[
         ~rows["with_instructed"]
     ]
-    met = (rows.groupby(["game", "block", "offered"])["margin"].mean() > -1e-9).groupby(["game", "block"]).all()
+    met = (
+        (rows.groupby(["game", "block", "offered"])["margin"].mean() > -1e-9)
+        .groupby(["game", "block"])
+        .all()
+    )
     blocks = met.index.to_frame()["block"]
     last = blocks.where(met & (blocks > 1), MOST_BLOCKS).groupby("game").min()
     return training[training["block"].to_numpy() <= last[training.index].to_numpy()]
@@ -72,7 +100,9 @@ def describe_pairs(trials: pd.DataFrame, probabilities: Mapping[str, float]) -> 
         offer: sorted(offer.split(",") if "," in offer else offer, key=probabilities.__getitem__)
         for offer in rows["offered"].unique()
     }
-    worse, better = (rows["offered"].map({offer: pair[end] for offer, pair in ranked.items()}) for end in (0, -1))
+    worse, better = (
+        rows["offered"].map({offer: pair[end] for offer, pair in ranked.items()}) for end in (0, -1)
+    )
     instructed = rows.get("instructed", "")
     return rows.assign(
         instructed=instructed,
@@ -84,7 +114,10 @@ def describe_pairs(trials: pd.DataFrame, probabilities: Mapping[str, float]) -> 
 
 
 def selection_measures(
-    pairs: pd.DataFrame, keys: list[str], probabilities: Mapping[str, float], novel_only: bool = False
+    pairs: pd.DataFrame,
+    keys: list[str],
+    probabilities: Mapping[str, float],
+    novel_only: bool = False,
 ) -> pd.DataFrame:
     """Test-phase accuracies and `relative_accuracy` for each iteration, which `keys` identify.
 
@@ -93,8 +126,13 @@ def selection_measures(
     b, *_, a = sorted(probabilities, key=probabilities.__getitem__)
     is_test, is_ab = pairs["no_feedback"], (pairs["better"] == a) & (pairs["worse"] == b)
     pair = pairs["better"] + "," + pairs["worse"]
-    was_trained = (~is_test).groupby([*(pairs[key] for key in keys), pair], dropna=False).transform("any")
-    neutral, about_i = is_test & ~is_ab & ~pairs["instructed"].isin([a, b]), is_test & ~(was_trained & novel_only)
+    was_trained = (
+        (~is_test).groupby([*(pairs[key] for key in keys), pair], dropna=False).transform("any")
+    )
+    neutral, about_i = (
+        is_test & ~is_ab & ~pairs["instructed"].isin([a, b]),
+        is_test & ~(was_trained & novel_only),
+    )
     counted = {
         "training_accuracy": ~is_test,
         "choose_a": neutral & (pairs["better"] == a),
@@ -105,7 +143,9 @@ def selection_measures(
     scores = pd.DataFrame({name: pairs["correct"].where(mask) for name, mask in counted.items()})
     others = pairs["correct"].where(~is_test & ~pairs["with_instructed"])
     usual = others.groupby([pair, pairs["participant_id"]]).mean().groupby(level=0).mean()
-    scores["relative_accuracy"] = (pairs["correct"] - pair.map(usual)).where(~is_test & pairs["with_instructed"])
+    scores["relative_accuracy"] = (pairs["correct"] - pair.map(usual)).where(
+        ~is_test & pairs["with_instructed"]
+    )
     return scores.groupby([pairs[key] for key in keys], dropna=False).mean().reset_index()
 
 
@@ -121,5 +161,8 @@ def easiest_test_accuracy(pairs: pd.DataFrame, probabilities: Mapping[str, float
     order = sorted(probabilities, key=probabilities.__getitem__)
     step = int(pairs["instructed"].isin([order[0], order[-1]]).any())
     return pairs.loc[
-        pairs["no_feedback"] & (pairs["worse"] == order[step]) & (pairs["better"] == order[-1 - step]), "correct"
+        pairs["no_feedback"]
+        & (pairs["worse"] == order[step])
+        & (pairs["better"] == order[-1 - step]),
+        "correct",
     ].mean()

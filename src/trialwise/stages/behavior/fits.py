@@ -16,7 +16,9 @@ RECORD = "behavior"
 
 def behavior_key(job: Job, trials: pd.DataFrame) -> str:
     study = job.study
-    return digest(study.seed, study.trials, study.learning, study.data.columns, model_files(study), trials)
+    return digest(
+        study.seed, study.trials, study.learning, study.data.columns, model_files(study), trials
+    )
 
 
 def run_behavior(job: Job, trials: pd.DataFrame, sources: list[str], simulated: bool) -> bool:
@@ -26,15 +28,25 @@ def run_behavior(job: Job, trials: pd.DataFrame, sources: list[str], simulated: 
         if job.outputs.is_current(RECORD, key):
             return False
         behavior = load_behavior(job.study, trials)
-        fits = [behavior.fit_main(), *map(behavior.fit, behavior.models[1:])] if behavior.models else []
+        fits = (
+            [behavior.fit_main(), *map(behavior.fit, behavior.models[1:])]
+            if behavior.models
+            else []
+        )
         table = behavior.complete(fits[0] if fits else None)
-        files: list = [*sources, *model_files(job.study), *filter(None, [learning.parameters, learning.values])]
+        files: list = [
+            *sources,
+            *model_files(job.study),
+            *filter(None, [learning.parameters, learning.values]),
+        ]
         with job.outputs.writing(
             RECORD, key, job.settings("seed", "data", "trials", "learning", "exclude"), files
         ) as draft:
             draft.facts["models"] = {
                 model.name: {
-                    "bounds": {name: [bounds.low, bounds.high] for name, bounds in model.free.items()},
+                    "bounds": {
+                        name: [bounds.low, bounds.high] for name, bounds in model.free.items()
+                    },
                     "fixed": model.fixed,
                     "initial_value": model.initial_value,
                     "options": model.options,
@@ -56,7 +68,9 @@ def run_behavior(job: Job, trials: pd.DataFrame, sources: list[str], simulated: 
                     )
                 )
                 draft.table(
-                    names.PARAMETERS, parameters[[*parameters.columns.drop(last), *last]], "A parameter of the model."
+                    names.PARAMETERS,
+                    parameters[[*parameters.columns.drop(last), *last]],
+                    "A parameter of the model.",
                 )
                 draft.table(names.COMPARISON, compare_models(parameters))
     return True

@@ -35,27 +35,45 @@ def run_measures(job: Job, inputs: Inputs) -> bool:
     """Returns whether anything had to be done."""
     study, outputs = job.study, job.outputs
     exclusions = inputs.exclusion_table(behavior_only=True)
-    key = digest(outputs.key(fitting.RECORD), study.measures, study.group, inputs.dataset.participants, exclusions)
+    key = digest(
+        outputs.key(fitting.RECORD),
+        study.measures,
+        study.group,
+        inputs.dataset.participants,
+        exclusions,
+    )
     with outputs.lock(MEASURES):
         if outputs.is_current(MEASURES, key):
             return False
         sources = [outputs.root / names.TRIALS, *filter(None, [inputs.dataset.participants_path])]
-        with outputs.writing(MEASURES, key, job.settings(*SECTIONS, "group"), sources, [fitting.RECORD]) as draft:
-            trials, people = outputs.table(names.TRIALS, study.learning.fit_by), inputs.dataset.participants
+        with outputs.writing(
+            MEASURES, key, job.settings(*SECTIONS, "group"), sources, [fitting.RECORD]
+        ) as draft:
+            trials, people = (
+                outputs.table(names.TRIALS, study.learning.fit_by),
+                inputs.dataset.participants,
+            )
             with located(inputs.dataset.participants_path or study.path):
-                people = derive_columns(study, people[people["participant_id"].isin(trials["participant_id"])])
+                people = derive_columns(
+                    study, people[people["participant_id"].isin(trials["participant_id"])]
+                )
                 draft.facts["groupings"] = groupings(study)
                 draft.table(names.BEHAVIOR_SAMPLE, people[["participant_id", *groupings(study)]])
                 draft.table(names.BEHAVIOR_EXCLUSIONS, exclusions)
                 if columns := demographic_columns(study, people):
-                    draft.table(names.DEMOGRAPHICS, describe(people, columns, next(iter(groupings(study)), None)))
+                    draft.table(
+                        names.DEMOGRAPHICS,
+                        describe(people, columns, next(iter(groupings(study)), None)),
+                    )
                 if study.trials.choice:
                     measures = measure(study, trials)
                     for kind, name in names.MEASURES.items():
                         if len(table := getattr(measures, kind)):
                             draft.table(name, table)
                     effects = stack_effects(study, measures, main_parameters(job))
-                    draft.table(names.BEHAVIOR_TESTS, behavior_tests(study, measures, effects, people))
+                    draft.table(
+                        names.BEHAVIOR_TESTS, behavior_tests(study, measures, effects, people)
+                    )
     return True
 
 
@@ -69,7 +87,11 @@ def run_checks(job: Job, trials: pd.DataFrame) -> bool:
         model, task = behavior.models[0], behavior.task
         fit = behavior.fit(model, main_parameters(job))
         with outputs.writing(
-            CHECKS, key, job.settings(*SECTIONS), [outputs.root / names.PARAMETERS], [fitting.RECORD]
+            CHECKS,
+            key,
+            job.settings(*SECTIONS),
+            [outputs.root / names.PARAMETERS],
+            [fitting.RECORD],
         ) as draft:
             draft.table(names.PREDICTIONS, predict_curves(task, model, fit, rng))
             if job.study.has_shifts and _rate_varies(fit):
@@ -78,7 +100,9 @@ def run_checks(job: Job, trials: pd.DataFrame) -> bool:
 
 
 def _rate_varies(fit: BehaviorFit) -> bool:
-    return "alpha" in fit.series and fit.trials.groupby("participant_id")["alpha"].std().max() > 1e-9
+    return (
+        "alpha" in fit.series and fit.trials.groupby("participant_id")["alpha"].std().max() > 1e-9
+    )
 
 
 def _constant_rate_curves(behavior: Behavior, rng: np.random.Generator) -> pd.DataFrame:
@@ -99,9 +123,13 @@ def run_recovery(job: Job, trials: pd.DataFrame, n_cohorts: int) -> bool:
         if outputs.is_current(RECOVERY, key):
             return False
         behavior = load_behavior(study, trials)
-        found = recover(behavior.task, behavior.models, study.learning.method, n_cohorts, study.seed)
+        found = recover(
+            behavior.task, behavior.models, study.learning.method, n_cohorts, study.seed
+        )
         settings = job.settings(*SECTIONS) | {"n_cohorts": n_cohorts}
-        with outputs.writing(RECOVERY, key, settings, [outputs.root / names.TRIALS], [fitting.RECORD]) as draft:
+        with outputs.writing(
+            RECOVERY, key, settings, [outputs.root / names.TRIALS], [fitting.RECORD]
+        ) as draft:
             draft.table(names.RECOVERY, found.summary)
             draft.table(names.RECOVERED_PARAMETERS, found.parameters)
             draft.table(names.CONFUSION, found.confusion)

@@ -30,9 +30,14 @@ def analysed_units(job: Job, inputs: Inputs) -> tuple[list[Unit], list[tuple[str
             f"{job.outputs.root}: the results of {listing(outdated)} come from other settings, inputs or versions than "
             "today's, or files of theirs are gone. Run the participant level again."
         )
-    waiting = {unit.unit.participant_id for unit in inputs.units if not job.outputs.key(unit.unit.name)}
+    waiting = {
+        unit.unit.participant_id for unit in inputs.units if not job.outputs.key(unit.unit.name)
+    }
     waiting -= set(inputs.problems)
-    left_out = [(name, "not analysed", "the participant level has no results for them") for name in sorted(waiting)]
+    left_out = [
+        (name, "not analysed", "the participant level has no results for them")
+        for name in sorted(waiting)
+    ]
     return [unit.unit for unit in done], left_out
 
 
@@ -41,7 +46,9 @@ def run_group(job: Job, inputs: Inputs) -> bool:
     outputs, study = job.outputs, job.study
     units, waiting = analysed_units(job, inputs)
     if not units and waiting:
-        raise InputError(f"{outputs.root}: no participant has been analysed yet. Run the participant level first.")
+        raise InputError(
+            f"{outputs.root}: no participant has been analysed yet. Run the participant level first."
+        )
     people, exclusions = inputs.dataset.participants, inputs.exclusion_table(more=waiting)
     with located(inputs.dataset.participants_path or study.path):
         people = people[people["participant_id"].isin([unit.participant_id for unit in units])]
@@ -49,7 +56,11 @@ def run_group(job: Job, inputs: Inputs) -> bool:
     records = [fits.RECORD, *(unit.name for unit in units)]
     key = digest(study.group, people, exclusions, [outputs.key(name) for name in records])
     with outputs.lock(RECORD):
-        before = [outputs.key(name) for name in outputs.names("group*") if outputs.is_current(name, outputs.key(name))]
+        before = [
+            outputs.key(name)
+            for name in outputs.names("group*")
+            if outputs.is_current(name, outputs.key(name))
+        ]
         if not outputs.is_current(RECORD, key):
             sources = [
                 *(outputs.root / unit.roi_betas for unit in units),
@@ -95,14 +106,20 @@ def _write_tables(draft: Draft, job: Job, units: list[Unit], people: pd.DataFram
         )
 
     draft.table(names.PARTICIPANTS, people[["participant_id", *groupings(study)]])
-    draft.table(names.QUALITY, pd.DataFrame([outputs.record(unit.name)["Facts"]["quality"] for unit in units]))
+    draft.table(
+        names.QUALITY,
+        pd.DataFrame([outputs.record(unit.name)["Facts"]["quality"] for unit in units]),
+    )
     draft.table(names.ROI_BETAS, betas := gather([unit.roi_betas for unit in units]))
     draft.table(names.ROI_TESTS, compare(betas))
     for name in study.beta_series:
         draft.table(names.single_trials(name), gather([unit.single_trials(name) for unit in units]))
     if study.beta_series or any(ppi.matrix for ppi in study.ppi.values()):
         draft.table(names.CONNECTIVITY, links := gather([unit.connectivity for unit in units]))
-        draft.table(names.CONNECTIVITY_TESTS, compare(links.assign(roi=links["seed"] + " > " + links["roi"])))
+        draft.table(
+            names.CONNECTIVITY_TESTS,
+            compare(links.assign(roi=links["seed"] + " > " + links["roi"])),
+        )
 
 
 def with_behavior(job: Job, people: pd.DataFrame) -> pd.DataFrame:
@@ -110,5 +127,7 @@ def with_behavior(job: Job, people: pd.DataFrame) -> pd.DataFrame:
     if wanted := [name for name in job.study.group.correlate if name not in people]:
         for table in (job.outputs.table(names.MEASURES["people"]), measures.main_parameters(job)):
             if found := [name for name in wanted if name in table]:
-                people = people.merge(table.groupby("participant_id", as_index=False)[found].mean(), how="left")
+                people = people.merge(
+                    table.groupby("participant_id", as_index=False)[found].mean(), how="left"
+                )
     return people

@@ -24,9 +24,17 @@ def run_robustness(job: Job, inputs: Inputs) -> bool:
     units = [unit for unit in inputs.units if unit.unit.name in done["Facts"]["units"]]
     key = digest(done["Key"])
     with outputs.lock(RECORD):
-        if outputs.is_current(RECORD, key) or len(units) < FEWEST or (betas := outputs.table(names.ROI_BETAS)).empty:
+        if (
+            outputs.is_current(RECORD, key)
+            or len(units) < FEWEST
+            or (betas := outputs.table(names.ROI_BETAS)).empty
+        ):
             return False
-        parameters = outputs.table(names.PARAMETERS, study.learning.fit_by) if study.learning.model else pd.DataFrame()
+        parameters = (
+            outputs.table(names.PARAMETERS, study.learning.fit_by)
+            if study.learning.model
+            else pd.DataFrame()
+        )
         variants = list_variants(load_behavior(study, inputs.trials), parameters)
         rows_of, refits = inputs.trials.groupby("participant_id").indices, []
         betas_of = betas.groupby(
@@ -34,18 +42,31 @@ def run_robustness(job: Job, inputs: Inputs) -> bool:
         ).indices
         for unit in units:
             level, rows = FirstLevel(job, unit), rows_of[unit.unit.participant_id]
-            own = [Variant(variant.check, variant.label, variant.values.iloc[rows]) for variant in variants]
+            own = [
+                Variant(variant.check, variant.label, variant.values.iloc[rows])
+                for variant in variants
+            ]
             files = outputs.record(level.name)["Facts"]["designs"]
             designs = {name: outputs.numbers(files[name]) for name in study.glms}
-            series, own_betas = level.signals.load_series()[0].series, betas.iloc[betas_of[level.name]]
+            series, own_betas = (
+                level.signals.load_series()[0].series,
+                betas.iloc[betas_of[level.name]],
+            )
             found = refit_participant(level.designer, designs, series, own_betas, level.trials, own)
             refits.append(found.assign(participant_id=unit.unit.participant_id))
         with outputs.writing(
-            RECORD, key, done["Settings"], [outputs.root / names.ROI_BETAS], [fits.RECORD, regional.RECORD]
+            RECORD,
+            key,
+            done["Settings"],
+            [outputs.root / names.ROI_BETAS],
+            [fits.RECORD, regional.RECORD],
         ) as draft:
             by = next(iter(study.group.by), None)
             draft.table(
-                names.ROBUSTNESS, judge(pd.concat(refits), betas, outputs.table(names.PARTICIPANTS, study.group.by), by)
+                names.ROBUSTNESS,
+                judge(
+                    pd.concat(refits), betas, outputs.table(names.PARTICIPANTS, study.group.by), by
+                ),
             )
             draft.table(names.WEIGHTS, _weights(betas))
     return True
@@ -56,6 +77,8 @@ def _weights(betas: pd.DataFrame) -> pd.DataFrame:
     keys = list(betas.columns.intersection(["session", "analysis", "contrast", "roi"]))
     table = betas.dropna(subset=["effect", "modulator_sd"]).assign(weight=np.nan)
     for _, rows in table.groupby(keys):
-        weights = precision_weights(rows[["effect"]].to_numpy(), rows[["variance"]].to_numpy(), np.ones((len(rows), 1)))
+        weights = precision_weights(
+            rows[["effect"]].to_numpy(), rows[["variance"]].to_numpy(), np.ones((len(rows), 1))
+        )
         table.loc[rows.index, "weight"] = weights[:, 0] / weights.sum()
     return table[["participant_id", *keys, "modulator_sd", "weight"]]

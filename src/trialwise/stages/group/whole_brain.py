@@ -39,9 +39,18 @@ def update_group_maps(job: Job, units: list[Unit], people: pd.DataFrame) -> None
     study, outputs, wanted = job.study, job.outputs, {}
     if study.group.n_permutations and study.first_level.maps and study.is_in_template:
         for analysis in [*study.glms, *study.seed_ppis]:
-            facts = {unit: outputs.record(maps_record(unit.name, analysis)).get("Facts", {}) for unit in units}
-            for contrast in dict.fromkeys(name for found in facts.values() for name in found.get("contrasts", [])):
-                having = {unit: found for unit, found in facts.items() if contrast in found.get("contrasts", [])}
+            facts = {
+                unit: outputs.record(maps_record(unit.name, analysis)).get("Facts", {})
+                for unit in units
+            }
+            for contrast in dict.fromkeys(
+                name for found in facts.values() for name in found.get("contrasts", [])
+            ):
+                having = {
+                    unit: found
+                    for unit, found in facts.items()
+                    if contrast in found.get("contrasts", [])
+                }
                 if len(having) >= FEWEST:
                     wanted[f"group.maps.{analysis}.{contrast}"] = analysis, contrast, having
     for name in set(outputs.names("group.maps.*")) - set(wanted):
@@ -50,24 +59,36 @@ def update_group_maps(job: Job, units: list[Unit], people: pd.DataFrame) -> None
         records = [maps_record(unit.name, analysis) for unit in having]
         records += [BEHAVIOR] * study.follows_alpha(analysis, contrast)
         regions = [study.regions[region] for region in study.group.small_volumes]
-        key = digest(study.seed, study.group, regions, people, [outputs.key(record) for record in records])
+        key = digest(
+            study.seed, study.group, regions, people, [outputs.key(record) for record in records]
+        )
         if not outputs.is_current(name, key):
             sources = [outputs.root / unit.statmap(analysis, contrast, "effect") for unit in having]
             with (
-                outputs.writing(name, key, job.settings("seed", "group"), sources, records) as draft,
+                outputs.writing(
+                    name, key, job.settings("seed", "group"), sources, records
+                ) as draft,
                 located(f"{analysis}, {contrast}"),
             ):
                 _test_contrast(draft, job, analysis, contrast, having, people)
     if not wanted:
         outputs.remove(CLUSTERS)
     elif not outputs.is_current(CLUSTERS, key := digest([outputs.key(name) for name in wanted])):
-        with outputs.writing(CLUSTERS, key, job.settings("seed", "group"), upstream=wanted) as draft:
-            table = pd.DataFrame([row for name in wanted for row in outputs.record(name)["Facts"]["clusters"]])
+        with outputs.writing(
+            CLUSTERS, key, job.settings("seed", "group"), upstream=wanted
+        ) as draft:
+            table = pd.DataFrame(
+                [row for name in wanted for row in outputs.record(name)["Facts"]["clusters"]]
+            )
             first = ["analysis", "contrast", *COLUMNS]
-            draft.table(names.CLUSTERS, table.reindex(columns=[*first, *table.columns.difference(first)]))
+            draft.table(
+                names.CLUSTERS, table.reindex(columns=[*first, *table.columns.difference(first)])
+            )
 
 
-def _sessions(job: Job, analysis: str, contrast: str, units: list[Unit]) -> Iterator[tuple[str | None, dict, dict]]:
+def _sessions(
+    job: Job, analysis: str, contrast: str, units: list[Unit]
+) -> Iterator[tuple[str | None, dict, dict]]:
     """For each session and each difference between two: its label, and everyone's effect and variance."""
 
     def paths(session: str | None, stat: str) -> dict[str, Any]:
@@ -85,11 +106,20 @@ def _sessions(job: Job, analysis: str, contrast: str, units: list[Unit]) -> Iter
     for session in sessions:
         yield session or None, paths(session or None, "effect"), paths(session or None, "variance")
     for first, second in combinations(sessions, 2):
-        yield f"{first} - {second}", differences(first, second, "effect", -1), differences(first, second, "variance", 1)
+        yield (
+            f"{first} - {second}",
+            differences(first, second, "effect", -1),
+            differences(first, second, "variance", 1),
+        )
 
 
 def _test_contrast(
-    draft: Draft, job: Job, analysis: str, contrast: str, facts: dict[Unit, dict], people: pd.DataFrame
+    draft: Draft,
+    job: Job,
+    analysis: str,
+    contrast: str,
+    facts: dict[Unit, dict],
+    people: pd.DataFrame,
 ) -> None:
     study, settings = job.study, job.study.group
     acf = (
@@ -115,7 +145,9 @@ def _test_contrast(
             inference=settings.inference,
             cluster_p=settings.cluster_p,
             n_permutations=settings.n_permutations,
-            small_volumes={name: load_region(study.regions[name], grid) for name in settings.small_volumes},
+            small_volumes={
+                name: load_region(study.regions[name], grid) for name in settings.small_volumes
+            },
             acf=acf,
             calibration=load_calibration(job) if is_calibrated else None,
             seed=study.seed,
@@ -125,18 +157,34 @@ def _test_contrast(
             draft,
             job,
             comparison,
-            {"analysis": analysis, "contrast": contrast} | ({"session": session} if session else {}),
+            {"analysis": analysis, "contrast": contrast}
+            | ({"session": session} if session else {}),
         )
 
 
 def _write(draft: Draft, job: Job, comparison: MapComparison, labels: dict[str, str]) -> None:
     for test in comparison.tests:
-        kind = "paired" if " - " in labels.get("session", "") and test.test == "one_sample" else test.test
+        kind = (
+            "paired"
+            if " - " in labels.get("session", "") and test.test == "one_sample"
+            else test.test
+        )
         about = labels | {"test": kind, "groups": test.groups, "by": test.by}
-        stem = names.group_map_stem(job.study, about, taken=[other["stem"] for other in draft.facts["tests"]])
+        stem = names.group_map_stem(
+            job.study, about, taken=[other["stem"] for other in draft.facts["tests"]]
+        )
         for stat, image in test.images.items():
-            draft.image(names.group_map(stem, stat), np.asarray(image.dataobj), image.affine, job.study.is_in_mni)
-        details = about | {"n": test.n, "thresholds": test.thresholds, "n_voxels": int(np.sum(comparison.mask.dataobj))}
+            draft.image(
+                names.group_map(stem, stat),
+                np.asarray(image.dataobj),
+                image.affine,
+                job.study.is_in_mni,
+            )
+        details = about | {
+            "n": test.n,
+            "thresholds": test.thresholds,
+            "n_voxels": int(np.sum(comparison.mask.dataobj)),
+        }
         draft.sidecar(f"{stem}_statmap.json", Test=details, ACF=draft.facts["acf"])
         draft.facts["tests"].append(
             details

@@ -18,11 +18,18 @@ def summarise(inputs: Inputs) -> Iterator[str]:
     if study.trials.reward:
         yield f"Rewards: {listing(f'{value:g}' for value in sorted(trials['reward'].dropna().unique()))}"
     if learning.model:
-        source = f"replayed from {learning.parameters.name}" if learning.parameters else f"by {learning.method}"
+        source = (
+            f"replayed from {learning.parameters.name}"
+            if learning.parameters
+            else f"by {learning.method}"
+        )
         yield f"Learning: {learning.model}, {source}; compared with {listing(learning.compare)}"
     if scans := [scan for unit in inputs.units for scan in unit.scans]:
         t_r = np.array([scan.frame_times[1] - scan.frame_times[0] for scan in scans]).round(4)
-        lengths, kept = (np.array([len(getattr(scan, name)) for scan in scans]) for name in ("frame_times", "volumes"))
+        lengths, kept = (
+            np.array([len(getattr(scan, name)) for scan in scans])
+            for name in ("frame_times", "volumes")
+        )
         yield f"Runs: {len(scans)}, of {_span(lengths)} volumes at TR {_span(t_r)} s"
         yield f"Censored volumes: {1 - kept.sum() / lengths.sum():.1%}"
         yield f"Confounds: {listing(scans[0].confounds.columns)}"

@@ -40,14 +40,21 @@ class Behavior:
     @cached_property
     def _reading(self) -> dict[str, Any]:
         study = self.study
-        return {"options": study.trials.options or None, "reset": reset_columns(study), "fit_by": study.learning.fit_by}
+        return {
+            "options": study.trials.options or None,
+            "reset": reset_columns(study),
+            "fit_by": study.learning.fit_by,
+        }
 
     @cached_property
     def task(self) -> Task:
         return Task(self.trials, **self._reading)
 
     def fit(
-        self, model: LearningModel, parameters: pd.DataFrame | None = None, method: str | None = None
+        self,
+        model: LearningModel,
+        parameters: pd.DataFrame | None = None,
+        method: str | None = None,
     ) -> BehaviorFit:
         """Fit a model, or replay these parameters."""
         method = method or self.study.learning.method
@@ -77,14 +84,18 @@ class Behavior:
                 check_rewards(model, self.trials["reward"].to_numpy())
                 fit = self.fit(
                     model,
-                    people.assign(**{name: bounds.at(np.array(0.4)) for name, bounds in model.free.items()}),
+                    people.assign(
+                        **{name: bounds.at(np.array(0.4)) for name, bounds in model.free.items()}
+                    ),
                 )
         return self.complete(fit)
 
     def complete(self, fit: BehaviorFit | None) -> pd.DataFrame:
         """The trials with a fit's series, the values from elsewhere, and the derived columns."""
         trials = (
-            self.trials if fit is None else add_columns(self.trials, {name: fit.trials[name] for name in fit.series})
+            self.trials
+            if fit is None
+            else add_columns(self.trials, {name: fit.trials[name] for name in fit.series})
         )
         if self.values is not None:
             with located(self.study.learning.values):
@@ -92,20 +103,36 @@ class Behavior:
                     raise InputError(
                         f"the model gives {listing(sorted(both))} too. Rename these columns, or remove `model`."
                     )
-                timing = [x for event in self.study.events.values() for x in (event.onset, event.duration)]
-                ours = trials.columns.intersection([*STRUCTURE, *timing])  # an exported table often repeats these
-                trials = add_columns(trials, join_values(trials, self.values.drop(columns=ours, errors="ignore")))
+                timing = [
+                    x for event in self.study.events.values() for x in (event.onset, event.duration)
+                ]
+                ours = trials.columns.intersection(
+                    [*STRUCTURE, *timing]
+                )  # an exported table often repeats these
+                trials = add_columns(
+                    trials, join_values(trials, self.values.drop(columns=ours, errors="ignore"))
+                )
         with located(self.study.path):
             trials = derive(trials, later_formulas(self.study))
-        return trials[[*(name for name in FIRST if name in trials), *(name for name in trials if name not in FIRST)]]
+        return trials[
+            [
+                *(name for name in FIRST if name in trials),
+                *(name for name in trials if name not in FIRST),
+            ]
+        ]
 
     def _given_parameters(self, table: pd.DataFrame) -> pd.DataFrame:
         """The main model's rows, with the levels of `fit_by` spelt as in the trials."""
         if "model" in table and (table["model"] == self.models[0].name).any():
             table = table[table["model"] == self.models[0].name]
         require("column", self.study.learning.fit_by, table.columns)
-        spelling = {key: {label_key(x): x for x in self.trials[key].unique()} for key in self.study.learning.fit_by}
-        return table.assign(**{key: table[key].map(label_key).map(known) for key, known in spelling.items()})
+        spelling = {
+            key: {label_key(x): x for x in self.trials[key].unique()}
+            for key in self.study.learning.fit_by
+        }
+        return table.assign(
+            **{key: table[key].map(label_key).map(known) for key, known in spelling.items()}
+        )
 
 
 def join_values(trials: pd.DataFrame, values: pd.DataFrame) -> dict[str, np.ndarray]:
@@ -113,24 +140,39 @@ def join_values(trials: pd.DataFrame, values: pd.DataFrame) -> dict[str, np.ndar
     require("column", ["participant_id", "trial"], values.columns)
     keys = [key for key in TRIAL_KEYS if key in values and values[key].notna().any()]
     values = values[values["participant_id"].isin(trials["participant_id"])]
-    ours, theirs = (pd.MultiIndex.from_frame(table[keys].apply(_key_labels)) for table in (trials, values))
+    ours, theirs = (
+        pd.MultiIndex.from_frame(table[keys].apply(_key_labels)) for table in (trials, values)
+    )
 
     def first(table: pd.DataFrame, bad: np.ndarray) -> str:
-        return f"{bad.sum()} trial(s), first " + ", ".join(f"{key} {x}" for key, x in table[keys][bad].iloc[0].items())
+        return f"{bad.sum()} trial(s), first " + ", ".join(
+            f"{key} {x}" for key, x in table[keys][bad].iloc[0].items()
+        )
 
     if ours.has_duplicates:
-        raise InputError(f"{listing(keys)} do not tell the trials apart. Add the columns run, session or task.")
+        raise InputError(
+            f"{listing(keys)} do not tell the trials apart. Add the columns run, session or task."
+        )
     if theirs.has_duplicates:
-        raise InputError(f"several rows are for {first(values, theirs.duplicated())}. Keep one each.")
+        raise InputError(
+            f"several rows are for {first(values, theirs.duplicated())}. Keep one each."
+        )
     if (unmatched := ~theirs.isin(ours)).any():
         raise InputError(
             f"the study does not have {first(values, unmatched)}. Number trials as in behavior/trials.tsv."
         )
     position = theirs.get_indexer(ours)
     if (absent := (position < 0) & ~trials["missed"].to_numpy(bool)).any():
-        raise InputError(f"there is no row for {first(trials, absent)}. Add a row for every answered trial.")
-    joined = values.drop(columns=TRIAL_KEYS, errors="ignore").reset_index(drop=True).reindex(position)
-    return {name: column.mask(trials["missed"].to_numpy(bool)).to_numpy() for name, column in joined.items()}
+        raise InputError(
+            f"there is no row for {first(trials, absent)}. Add a row for every answered trial."
+        )
+    joined = (
+        values.drop(columns=TRIAL_KEYS, errors="ignore").reset_index(drop=True).reindex(position)
+    )
+    return {
+        name: column.mask(trials["missed"].to_numpy(bool)).to_numpy()
+        for name, column in joined.items()
+    }
 
 
 def _key_labels(column: pd.Series) -> pd.Series:

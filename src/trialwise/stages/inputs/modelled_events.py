@@ -20,7 +20,11 @@ PREFIX = "of_trial:"
 
 
 def model_events(
-    study: Study, rows: Rows, trials: pd.DataFrame, runs: Sequence[Run], scans: Sequence[Scan | None]
+    study: Study,
+    rows: Rows,
+    trials: pd.DataFrame,
+    runs: Sequence[Run],
+    scans: Sequence[Scan | None],
 ) -> pd.DataFrame:
     """The modelled events of some of one participant's runs, indexed by the run's position among them.
 
@@ -33,14 +37,18 @@ def model_events(
     trial = np.array([trial_at.get(key, -1) for key in zip(run, ids, strict=True)])
     places = [position for position, key in enumerate(rows.runs) if key in runs]
     linked = _Linked(study, rows, trials, trial, pd.notna(ids))
-    table = pd.concat([linked.event(name, event, np.isin(run, places)) for name, event in study.events.items()])
+    table = pd.concat(
+        [linked.event(name, event, np.isin(run, places)) for name, event in study.events.items()]
+    )
     table["run"] = np.searchsorted(places, table["run"])
     problems = []
     for number, (source, scan) in enumerate(zip(runs, scans, strict=True)):
         own = table[table["run"] == number]
         try:
             if own.empty and not table.empty:
-                raise InputError("no row is one of the study's [events]. Correct the file, or remove the run.")
+                raise InputError(
+                    "no row is one of the study's [events]. Correct the file, or remove the run."
+                )
             check_events(own, scan.frame_times if scan else None)
         except InputError as error:
             problems.append(f"{source.events}: {error}")
@@ -52,16 +60,26 @@ def model_events(
 class _Linked:
     """A participant's rows, each with the position of its trial."""
 
-    def __init__(self, study: Study, rows: Rows, trials: pd.DataFrame, trial: np.ndarray, has_id: np.ndarray) -> None:
+    def __init__(
+        self, study: Study, rows: Rows, trials: pd.DataFrame, trial: np.ndarray, has_id: np.ndarray
+    ) -> None:
         self.study, self.trials, self.trial, self.has_id = study, trials, trial, has_id
         self.source, self.rows = rows, rows.table
 
     def event(self, name: str, event: Event, wanted: np.ndarray) -> pd.DataFrame:
         lasts = event.duration if isinstance(event.duration, str) else None
-        self.source.require([x for x in (*event.where, event.onset, lasts) if x in self.rows or x not in self.trials])
+        self.source.require(
+            [
+                x
+                for x in (*event.where, event.onset, lasts)
+                if x in self.rows or x not in self.trials
+            ]
+        )
         tested = pd.DataFrame(
             {
-                key: self.rows[key].to_numpy() if key in self.rows else self._of_trial(key, slice(None))
+                key: self.rows[key].to_numpy()
+                if key in self.rows
+                else self._of_trial(key, slice(None))
                 for key in event.where
             },
             self.rows.index,
@@ -69,13 +87,26 @@ class _Linked:
         picked = np.flatnonzero(select(tested, event.where) & wanted)
         trial = self.trial[picked]
         # A row whose trial has no trial row was cut short, unless it is of a kind that is no trial anyway.
-        cut_short = self.has_id[picked] & (trial >= 0).any() & (event.split_by not in self.study.trials.where)
+        cut_short = (
+            self.has_id[picked]
+            & (trial >= 0).any()
+            & (event.split_by not in self.study.trials.where)
+        )
         missed = np.where(trial < 0, cut_short, self.trials["missed"].to_numpy()[trial] == 1)
         onset = self._times(event.onset, picked).to_numpy() + event.offset
-        duration = self._times(lasts, picked).to_numpy() if lasts else np.full(len(picked), event.duration)
+        duration = (
+            self._times(lasts, picked).to_numpy() if lasts else np.full(len(picked), event.duration)
+        )
         # Without an answer there is no response time: such a trial lasted as long as the longest.
-        duration = np.where(missed & np.isnan(duration), np.fmax.reduce(duration, initial=0), duration)
-        columns = {"run": self.source.run[picked], "event": name, "onset": onset, "duration": duration}
+        duration = np.where(
+            missed & np.isnan(duration), np.fmax.reduce(duration, initial=0), duration
+        )
+        columns = {
+            "run": self.source.run[picked],
+            "event": name,
+            "onset": onset,
+            "duration": duration,
+        }
         columns |= {
             "trial_type": self._conditions(name, event, picked, missed),
             "missed": missed,
@@ -85,13 +116,17 @@ class _Linked:
             values = self._column(modulator, picked)
             is_label = modulator in self.study.labels
             values = (infer_numbers if is_label else to_numbers)(values)
-            columns[PREFIX + modulator] = (values if values.dtype.kind == "f" else one_spelling(values)).to_numpy()
+            columns[PREFIX + modulator] = (
+                values if values.dtype.kind == "f" else one_spelling(values)
+            ).to_numpy()
         table = pd.DataFrame(columns, pd.Index(self.rows.index.get_level_values("line")[picked]))
         return table[~(missed & np.isnan(onset))]
 
     def _times(self, name: str, picked: np.ndarray) -> pd.Series:
         """Unlike other values, a time that a row lacks is never taken from its trial's row."""
-        return to_numbers(self.rows[name].iloc[picked] if name in self.rows else self._column(name, picked))
+        return to_numbers(
+            self.rows[name].iloc[picked] if name in self.rows else self._column(name, picked)
+        )
 
     def _of_trial(self, name: str, picked: np.ndarray | slice) -> np.ndarray:
         trial = self.trial[picked]
@@ -118,7 +153,9 @@ class _Linked:
             )
         return pd.Series(self._of_trial(name, picked), index, name=name)
 
-    def _conditions(self, name: str, event: Event, picked: np.ndarray, missed: np.ndarray) -> np.ndarray:
+    def _conditions(
+        self, name: str, event: Event, picked: np.ndarray, missed: np.ndarray
+    ) -> np.ndarray:
         if not event.split_by:
             return np.full(len(picked), name, object)
         levels = self._column(event.split_by, picked)
@@ -133,7 +170,9 @@ class _Linked:
             names = condition_names(levels.dropna().unique())
         for level, text in names.items():
             stands_alone = (
-                is_alone and text[0].isalpha() and text.casefold() not in map(str.casefold, self.study.events)
+                is_alone
+                and text[0].isalpha()
+                and text.casefold() not in map(str.casefold, self.study.events)
             )
             names[level] = self.study.spell(text if stands_alone else f"{name}_{text}")
         return np.where(missed, name, levels.map(names).to_numpy(object))

@@ -51,7 +51,11 @@ def compare_effects(
     """The study's group tests. What `people` lacks, such as a behavioural measure itself, is not correlated."""
     settings, cells = (
         study.group,
-        set(effects.dropna(subset="effect")[["analysis", "contrast"]].itertuples(index=False, name=None)),
+        set(
+            effects.dropna(subset="effect")[["analysis", "contrast"]].itertuples(
+                index=False, name=None
+            )
+        ),
     )
     return compare_groups(
         effects,
@@ -63,5 +67,7 @@ def compare_effects(
         equal_variance=settings.equal_variance,
         outliers=settings.outliers,
         zscore=zscore,
-        calibration={key: calibration for key in cells if calibration and study.follows_alpha(*key)},
+        calibration={
+            key: calibration for key in cells if calibration and study.follows_alpha(*key)
+        },
     )

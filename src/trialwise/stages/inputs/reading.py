@@ -67,13 +67,19 @@ class Inputs:
         except InputError as error:
             self.problems.setdefault(participant, []).append(str(error))
 
-    def exclusion_table(self, behavior_only: bool = False, more: Sequence[tuple[str, str, str]] = ()) -> pd.DataFrame:
+    def exclusion_table(
+        self, behavior_only: bool = False, more: Sequence[tuple[str, str, str]] = ()
+    ) -> pd.DataFrame:
         failed = [
             (name, "error", " ".join(x))
             for name, x in self.problems.items()
             if name in self.unfitted or not behavior_only
         ]
-        rows = [row for row in (*self.exclusions, *failed, *more) if row[1] != "motion" or not behavior_only]
+        rows = [
+            row
+            for row in (*self.exclusions, *failed, *more)
+            if row[1] != "motion" or not behavior_only
+        ]
         return pd.DataFrame(sorted(rows), columns=["participant_id", "stage", "reason"])
 
     def remarks(self) -> list[str]:
@@ -82,15 +88,23 @@ class Inputs:
         lines = [f"Excluded {name}: {reason}." for name, _, reason in self.exclusions] + [
             f"Note: {note}" for note in notes[:5]
         ]
-        return lines + ([f"Note: {len(notes) - 5} more notes are in the report."] if len(notes) > 5 else [])
+        return lines + (
+            [f"Note: {len(notes) - 5} more notes are in the report."] if len(notes) > 5 else []
+        )
 
     @property
     def messages(self) -> list[str]:
-        return list(dict.fromkeys(message for messages in self.problems.values() for message in messages))
+        return list(
+            dict.fromkeys(message for messages in self.problems.values() for message in messages)
+        )
 
 
 def load_behavior(study: Study, trials: pd.DataFrame) -> Behavior:
-    models, learning, ids = study_models(study), study.learning, list(trials["participant_id"].unique())
+    models, learning, ids = (
+        study_models(study),
+        study.learning,
+        list(trials["participant_id"].unique()),
+    )
     parameters = values = None
     if learning.parameters:
         parameters = read_joined(learning.parameters, study, list(models[0].parameters), ids)
@@ -100,12 +114,21 @@ def load_behavior(study: Study, trials: pd.DataFrame) -> Behavior:
 
 
 def read_inputs(
-    study: Study, root: Path, derivatives: Path | str | None, labels: Sequence[str] = (), imaging: bool = True
+    study: Study,
+    root: Path,
+    derivatives: Path | str | None,
+    labels: Sequence[str] = (),
+    imaging: bool = True,
 ) -> Inputs:
     """Problems with single participants are collected. Those of the whole study are raised, along with them."""
     if not root.is_dir():
         raise InputError(f"{root}: there is no such folder. Give the folder of the dataset.")
-    inputs = Inputs(study, read_dataset(study, root, Path(derivatives or root / "derivatives" / "fmriprep").absolute()))
+    inputs = Inputs(
+        study,
+        read_dataset(
+            study, root, Path(derivatives or root / "derivatives" / "fmriprep").absolute()
+        ),
+    )
     inputs.problems = {name: [problem] for name, problem in inputs.dataset.problems.items()}
     try:
         chosen = _choose(inputs.dataset.ids, labels)
@@ -117,7 +140,9 @@ def read_inputs(
             _read_units(inputs, trials, chosen, scans)
         # Whoever is excluded by their behaviour needs no images.
         analysed = {*trials["participant_id"], *inputs.unfitted}
-        inputs.problems = {name: problems for name, problems in inputs.problems.items() if name in analysed}
+        inputs.problems = {
+            name: problems for name, problems in inputs.problems.items() if name in analysed
+        }
     except InputError as error:
         raise InputError("\n".join([*inputs.messages, str(error)])) from None
     return inputs
@@ -126,7 +151,9 @@ def read_inputs(
 def _check_group(inputs: Inputs, trials: pd.DataFrame) -> None:
     study, people = inputs.study, inputs.dataset.participants
     with located(inputs.dataset.participants_path or study.path):
-        people = derive_columns(study, people[people["participant_id"].isin(trials["participant_id"])])
+        people = derive_columns(
+            study, people[people["participant_id"].isin(trials["participant_id"])]
+        )
         known = [name for name in predictors(study) if name in people]
         list_hypotheses(people, groupings(study), study.group.covariates, known)
     with located(study.path):
@@ -134,7 +161,9 @@ def _check_group(inputs: Inputs, trials: pd.DataFrame) -> None:
         parameters = list(study_models(study)[0].free) if study.learning.model else []
         require("free parameter to dissociate called", study.group.dissociation, parameters)
         if set(study.group.correlate) - set(people):
-            measures = list(measure(study, trials).people) if study.trials.choice and study.events else []
+            measures = (
+                list(measure(study, trials).people) if study.trials.choice and study.events else []
+            )
             require(
                 "column or measure to correlate with called",
                 study.group.correlate,
@@ -145,7 +174,8 @@ def _check_group(inputs: Inputs, trials: pd.DataFrame) -> None:
 def _choose(ids: list[str], labels: Sequence[str]) -> list[str]:
     keys = {label_key(name): name for name in ids}
     chosen = [
-        name if (name := f"sub-{x.removeprefix('sub-')}") in ids else keys.get(label_key(x), name) for x in labels
+        name if (name := f"sub-{x.removeprefix('sub-')}") in ids else keys.get(label_key(x), name)
+        for x in labels
     ]
     with located("--participant-label"):
         require("participant", chosen, ids)
@@ -162,15 +192,21 @@ def _read_trials(inputs: Inputs) -> None:
                 inputs.exclusions.append((name, "behavior", reason))
             else:
                 tables.append(trials)
-    read = {name for name, _, _ in inputs.exclusions} | {table["participant_id"].iloc[0] for table in tables}
+    read = {name for name, _, _ in inputs.exclusions} | {
+        table["participant_id"].iloc[0] for table in tables
+    }
     inputs.unfitted = set(dataset.ids) - read
     absent = sorted(set(dataset.participants["participant_id"]) - set(dataset.ids))
-    inputs.exclusions += [(name, "data", "listed among the participants, but has no events") for name in absent]
+    inputs.exclusions += [
+        (name, "data", "listed among the participants, but has no events") for name in absent
+    ]
     if tables:
         inputs.trials, by_rule = apply_rules(pool_trials(tables, study), study)
         inputs.exclusions += by_rule
     if tables and (column := study.learning.prior_by):
-        groups = inputs.trials["participant_id"].map(dataset.participants.set_index("participant_id")[column])
+        groups = inputs.trials["participant_id"].map(
+            dataset.participants.set_index("participant_id")[column]
+        )
         inputs.trials = add_columns(inputs.trials, {column: groups})
     if inputs.trials.empty:
         reasons = sorted({reason for _, stage, reason in inputs.exclusions if stage == "behavior"})
@@ -204,18 +240,26 @@ def _read_scans(inputs: Inputs, chosen: list[str]) -> dict[Run, Scan]:
     return scans
 
 
-def _read_units(inputs: Inputs, trials: pd.DataFrame, chosen: list[str], scans: dict[Run, Scan]) -> None:
+def _read_units(
+    inputs: Inputs, trials: pd.DataFrame, chosen: list[str], scans: dict[Run, Scan]
+) -> None:
     study, events, is_chosen = inputs.study, [], trials["participant_id"].isin(chosen)
     for name, own_trials in trials[is_chosen].groupby("participant_id"):
         for unit, runs in _split_into_units(study, inputs.dataset.runs[name]).items():
             with inputs.about(name):
-                found = UnitInputs(unit, runs, [scans.get(run) for run in runs], inputs.dataset.events[name])  # type: ignore[misc]
+                found = UnitInputs(
+                    unit, runs, [scans.get(run) for run in runs], inputs.dataset.events[name]
+                )  # type: ignore[misc]
                 events.append(found.events(study, own_trials))
                 if name in inputs.problems:
                     continue
                 if reason := motion_exclusion(found.scans, study):
                     inputs.exclusions.append(
-                        (name, "motion", reason + (f" (session {unit.session})" if unit.session else ""))
+                        (
+                            name,
+                            "motion",
+                            reason + (f" (session {unit.session})" if unit.session else ""),
+                        )
                     )
                 else:
                     inputs.units.append(found)
@@ -223,8 +267,12 @@ def _read_units(inputs: Inputs, trials: pd.DataFrame, chosen: list[str], scans: 
         with located(study.path):
             try:
                 inputs.regressors = check_names(study, pd.concat(events))
-            except InputError:  # a condition that the chosen participants lack may occur in the others
-                inputs.regressors = check_names(study, pd.concat([*events, *_events_of(inputs, trials[~is_chosen])]))
+            except (
+                InputError
+            ):  # a condition that the chosen participants lack may occur in the others
+                inputs.regressors = check_names(
+                    study, pd.concat([*events, *_events_of(inputs, trials[~is_chosen])])
+                )
     if inputs.units:
         _check_regions(study, inputs.units[0].runs[0])
 
@@ -245,11 +293,17 @@ def _split_into_units(study: Study, runs: list[Run]) -> dict[Unit, list[Run]]:
 
 
 def _check_regions(study: Study, example: Run) -> None:
-    names = list(read_timeseries(example).columns) if example.signal == example.timeseries else list(study.regions)
+    names = (
+        list(read_timeseries(example).columns)
+        if example.signal == example.timeseries
+        else list(study.regions)
+    )
     for name, definition in study.regions.items():
         with located(f"{study.path}: [rois] {name}"):
             region_shapes(definition)
     with located(f"{study.path}: [ppi] seed"):
         require("region", [seed for _, seed in study.seed_ppis.values()], names)
     if not names and not study.first_level.maps:
-        raise InputError(f"{study.path}: there are neither maps nor regions to fit. Define some under [rois].")
+        raise InputError(
+            f"{study.path}: there are neither maps nor regions to fit. Define some under [rois]."
+        )

@@ -27,7 +27,11 @@ class Signals:
     def __init__(self, job: Job, inputs: UnitInputs) -> None:
         self._scans = inputs.scans
         self.job, self.unit, self.settings = job, inputs.unit, job.study.first_level
-        used = [(run, scan) for run, scan in zip(inputs.runs, inputs.scans, strict=True) if len(scan.volumes)]
+        used = [
+            (run, scan)
+            for run, scan in zip(inputs.runs, inputs.scans, strict=True)
+            if len(scan.volumes)
+        ]
         self.runs, self.volumes = [run for run, _ in used], [scan.volumes for _, scan in used]
         self.is_table = self.runs[0].signal == self.runs[0].timeseries
         self.record = f"{self.unit.name}.series"
@@ -46,18 +50,32 @@ class Signals:
     @cached_property
     def voxels_key(self) -> str:
         """Stands for the voxel series."""
-        return digest(self.sources, self.volumes, self.settings.smoothing_fwhm, self.settings.scaling)
+        return digest(
+            self.sources, self.volumes, self.settings.smoothing_fwhm, self.settings.scaling
+        )
 
     @cached_property
     def key(self) -> str:
         """Stands for the regions' series."""
-        confounds = [self.settings.high_pass, *(scan.confounds for scan in self._scans)] if self._eigen_seeds else None
-        return digest(self.voxels_key, self.job.study.regions, self.unit.series, self._eigen_seeds, confounds)
+        confounds = (
+            [self.settings.high_pass, *(scan.confounds for scan in self._scans)]
+            if self._eigen_seeds
+            else None
+        )
+        return digest(
+            self.voxels_key, self.job.study.regions, self.unit.series, self._eigen_seeds, confounds
+        )
 
     @property
     def _eigen_seeds(self) -> list[str]:
-        ppis = [ppi for ppi in self.job.study.ppi.values() if ppi.summary == "eigenvariate" and not self.is_table]
-        return sorted({seed for ppi in ppis for seed in (self.job.study.regions if ppi.matrix else ppi.seed)})
+        ppis = [
+            ppi
+            for ppi in self.job.study.ppi.values()
+            if ppi.summary == "eigenvariate" and not self.is_table
+        ]
+        return sorted(
+            {seed for ppi in ppis for seed in (self.job.study.regions if ppi.matrix else ppi.seed)}
+        )
 
     @property
     def fits_voxels(self) -> bool:
@@ -81,13 +99,19 @@ class Signals:
             return 0, BASE_BYTES
         n_grid, mask = np.prod(self.images[0].shape[:3]), self.runs[0].mask
         n_voxels = (
-            (np.count_nonzero(on_grid(load_image(mask, ndim=3), self.images[0])) if mask else n_grid)
+            (
+                np.count_nonzero(on_grid(load_image(mask, ndim=3), self.images[0]))
+                if mask
+                else n_grid
+            )
             if self.settings.maps
             else 0
         )
         per_thread = THREAD_BYTES + 32 * n_grid + 25_000 * n_rows
         # A deconvolution holds a few square matrices as wide as the run is long.
-        squares = 24 * max(image.shape[3] for image in self.images) ** 2 if self.job.study.ppi else 0
+        squares = (
+            24 * max(image.shape[3] for image in self.images) ** 2 if self.job.study.ppi else 0
+        )
         return (
             4.0 * n_rows * n_voxels,
             BASE_BYTES + self.job.n_threads * per_thread + 300 * n_voxels + squares,
@@ -95,7 +119,9 @@ class Signals:
 
     @cached_property
     def voxels(self) -> Voxels:
-        mask = common_mask(self.images, [load_image(run.mask, ndim=3) if run.mask else None for run in self.runs])
+        mask = common_mask(
+            self.images, [load_image(run.mask, ndim=3) if run.mask else None for run in self.runs]
+        )
         voxels = Voxels(
             self.images,
             self.volumes,
@@ -118,7 +144,9 @@ class Signals:
             if self.is_table
             else (average_regions(self.voxels, self.regions), self._overlaps())
         )
-        with outputs.writing(self.record, self.key, self.job.settings("first_level", "rois"), self.sources) as draft:
+        with outputs.writing(
+            self.record, self.key, self.job.settings("first_level", "rois"), self.sources
+        ) as draft:
             if len(found.series.columns):
                 draft.table(
                     self.unit.series,
@@ -126,7 +154,12 @@ class Signals:
                     "The region's mean series over the retained volumes of all runs.",
                 )
             if seeds := [name for name in self._eigen_seeds if found.series[name].notna().all()]:
-                table = pd.DataFrame({name: eigenvariate(self.voxels, self.regions[name], nuisance) for name in seeds})
+                table = pd.DataFrame(
+                    {
+                        name: eigenvariate(self.voxels, self.regions[name], nuisance)
+                        for name in seeds
+                    }
+                )
                 draft.table(self.unit.eigenvariates, table, "The region's first eigenvariate.")
             draft.facts = {
                 "has_eigenvariates": bool(seeds),
@@ -140,16 +173,24 @@ class Signals:
         extent = pd.DataFrame(**facts["extent"])
         series = self.job.outputs.numbers(self.unit.series) if len(extent) else pd.DataFrame()
         eigenvariates = (
-            self.job.outputs.numbers(self.unit.eigenvariates) if facts["has_eigenvariates"] else pd.DataFrame()
+            self.job.outputs.numbers(self.unit.eigenvariates)
+            if facts["has_eigenvariates"]
+            else pd.DataFrame()
         )
         return RegionSeries(series, extent, eigenvariates), facts["overlaps"]
 
     def _overlaps(self) -> dict[str, list[str]]:
         regions = self.regions.items()
-        return {a: [b for b, other in regions if np.intersect1d(one.index, other.index).size] for a, one in regions}
+        return {
+            a: [b for b, other in regions if np.intersect1d(one.index, other.index).size]
+            for a, one in regions
+        }
 
     def _read_tables(self) -> RegionSeries:
-        tables = [read_timeseries(run).iloc[kept] for run, kept in zip(self.runs, self.volumes, strict=True)]
+        tables = [
+            read_timeseries(run).iloc[kept]
+            for run, kept in zip(self.runs, self.volumes, strict=True)
+        ]
         percent = self.settings.scaling == "percent"
         for run, table in zip(self.runs, tables, strict=True):
             if set(table) != set(tables[0]):
@@ -168,5 +209,9 @@ class Signals:
         usable = series.notna().all().to_numpy(copy=True)
         starts = np.cumsum([0, *map(len, tables)])
         scaled = scale_runs(np.array(series.fillna(0), order="C"), starts, percent, usable)
-        extent = pd.DataFrame({"n_voxels": np.nan, "coverage": usable.astype(float)}, series.columns)
-        return RegionSeries(pd.DataFrame(np.where(usable, scaled, np.nan), columns=series.columns), extent)
+        extent = pd.DataFrame(
+            {"n_voxels": np.nan, "coverage": usable.astype(float)}, series.columns
+        )
+        return RegionSeries(
+            pd.DataFrame(np.where(usable, scaled, np.nan), columns=series.columns), extent
+        )

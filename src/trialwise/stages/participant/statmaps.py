@@ -26,7 +26,14 @@ def update_maps(signals: Signals, designs: Sequence[Design], nuisance: pd.DataFr
     """Bring the maps in line with the designs. Those that are outdated go, even if no new ones are asked for."""
     job, settings, outputs = signals.job, signals.settings, signals.job.outputs
     by_voxels = settings.roi_summary == "voxels" and (signals.key, settings.maps)
-    shared = digest(signals.voxels_key, nuisance, settings.noise_model, by_voxels, job.study.needs_acf, signals.unit)
+    shared = digest(
+        signals.voxels_key,
+        nuisance,
+        settings.noise_model,
+        by_voxels,
+        job.study.needs_acf,
+        signals.unit,
+    )
     records = {
         maps_record(signals.unit.name, design.name): (
             design,
@@ -35,7 +42,9 @@ def update_maps(signals: Signals, designs: Sequence[Design], nuisance: pd.DataFr
         for design in designs
         if design.model
     }
-    due = {name: record for name, record in records.items() if not outputs.is_current(name, record[1])}
+    due = {
+        name: record for name, record in records.items() if not outputs.is_current(name, record[1])
+    }
     for name in outputs.names(maps_record(signals.unit.name, "*")):
         if name in due or name not in records:
             outputs.remove(name)
@@ -55,11 +64,15 @@ def update_maps(signals: Signals, designs: Sequence[Design], nuisance: pd.DataFr
                 draft.facts["voxel_means"] = _voxel_means(signals, design, fit, usable)
 
 
-def _write_maps(draft: Draft, signals: Signals, design: Design, fit: Fit, usable: np.ndarray) -> None:
+def _write_maps(
+    draft: Draft, signals: Signals, design: Design, fit: Fit, usable: np.ndarray
+) -> None:
     unit, voxels, variances = signals.unit, signals.voxels, fit.variances
 
     def write(name: str, values: np.ndarray) -> None:
-        draft.image(name, voxels.to_volume(values * usable), voxels.mask.affine, signals.job.study.is_in_mni)
+        draft.image(
+            name, voxels.to_volume(values * usable), voxels.mask.affine, signals.job.study.is_in_mni
+        )
 
     def write_group(number: int) -> None:
         if number == len(design.contrasts):
@@ -92,15 +105,23 @@ def _smoothness(signals: Signals, design: Design, usable: np.ndarray) -> ACF:
     assert design.model
     voxels = signals.voxels
     residuals = sample_residuals(design.model, voxels, ACF_VOLUMES, signals.job.n_threads)
-    return estimate_acf(residuals[:, usable], voxels.to_volume(usable).T > 0, voxel_sizes(voxels.mask.affine)[::-1])
+    return estimate_acf(
+        residuals[:, usable], voxels.to_volume(usable).T > 0, voxel_sizes(voxels.mask.affine)[::-1]
+    )
 
 
-def _voxel_means(signals: Signals, design: Design, fit: Fit, usable: np.ndarray) -> dict[str, dict[str, float]]:
+def _voxel_means(
+    signals: Signals, design: Design, fit: Fit, usable: np.ndarray
+) -> dict[str, dict[str, float]]:
     means = {}
     for name, region in signals.regions.items():
         positions, weights = locate(region, signals.voxels.index)
         weights = weights * usable[positions]
         means[name] = dict(
-            zip(design.contrasts, fit.effects[:, positions] @ weights / (weights.sum() or np.nan), strict=True)
+            zip(
+                design.contrasts,
+                fit.effects[:, positions] @ weights / (weights.sum() or np.nan),
+                strict=True,
+            )
         )
     return means
