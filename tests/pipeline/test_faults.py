@@ -199,7 +199,7 @@ def test_a_folder_that_is_not_ours_is_left_alone(tiny, capsys):
 def test_slurm_gives_the_local_tables(tiny):
     if os.geteuid() or not all(
         os.path.exists(f"/usr/sbin/{name}") for name in ("slurmctld", "slurmd", "munged")
-    ):  # noqa: PTH110
+    ):
         pytest.skip("needs root, and Debian's slurm-wlm and munge")
     expected = tables(tiny.run("all"))
     script = """

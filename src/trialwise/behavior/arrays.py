@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from trialwise.errors import InputError, listing, require
+from trialwise.labels import label
 
 MOST_OPTIONS = 1000
 
@@ -111,11 +112,11 @@ class Trial:
         values = self._choices.column(name)[self._choices.row[self._step], None]
         return values.astype(self._dtype) if values.dtype.kind in "fiu" else values
 
-    def is_option(self, label: Any) -> np.ndarray:
+    def is_option(self, name: Any) -> np.ndarray:
         """Which option on offer has this label: shape (offered, people, 1)."""
         names = [str(option) for option in self._choices.options]
-        require("option", [str(label)], names)
-        return (self._options == names.index(str(label)))[..., None]
+        require("option", [str(name)], names)
+        return (self._options == names.index(str(name)))[..., None]
 
     @property
     def is_offered(self) -> np.ndarray:
@@ -146,15 +147,10 @@ class Trial:
 
 def split_offer(offer: Any, options: Sequence[Any] = ()) -> list[str]:
     """The options named in `A,B` or `AB`."""
-    text = as_label(offer)
+    text = label(offer)
     if re.search(r"[,;|\s]", text):
-        return [as_label(part) for part in re.split(r"[,;|\s]+", text) if part]
+        return [label(part) for part in re.split(r"[,;|\s]+", text) if part]
     return [text] if text in options else list(text)
-
-
-def as_label(value: Any) -> str:
-    """One spelling for 2, 2.0 and "2"."""
-    return re.sub(r"^([+-]?\d+)\.0*$", r"\1", str(value).strip())
 
 
 def flag(trials: pd.DataFrame, name: str, default: bool) -> np.ndarray:
@@ -232,7 +228,7 @@ def encode_choices(
 
 def _encode_options(column: pd.Series, names: list[str]) -> np.ndarray:
     codes, seen = pd.factorize(column)
-    labels = [as_label(value) for value in seen]
+    labels = [label(value) for value in seen]
     require(f"option (in the {column.name} column) called", labels, names)
     return np.array([*map(names.index, labels), -1])[codes]
 
@@ -241,7 +237,7 @@ def _encode_offers(
     rows: pd.DataFrame, options: Sequence[Any] | None
 ) -> tuple[list[str], np.ndarray]:
     """The options' names, and those on offer in each row: shape (rows, most on offer)."""
-    names = sorted({as_label(value) for value in (options or rows["choice"].unique())})
+    names = sorted({label(value) for value in (options or rows["choice"].unique())})
     codes, offers = np.zeros(len(rows), int), [names]
     if "offered" in rows:
         _refuse(

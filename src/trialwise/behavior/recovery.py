@@ -6,11 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from trialwise.behavior.arrays import as_label, flag, segments
+from trialwise.behavior.arrays import flag, segments
 from trialwise.behavior.comparison import compare_models
 from trialwise.behavior.fit import BehaviorFit
 from trialwise.behavior.model import LearningModel
 from trialwise.behavior.replicas import Task
+from trialwise.labels import label
 
 N_BINS = 16
 
@@ -147,7 +148,7 @@ def _learning_curve(task: Task, trials: pd.DataFrame) -> pd.Series:
     if "best" in trials and "state" not in trials and "offered" not in trials:
         position = trials.groupby(segments(trials, [*starts, "best"])).cumcount() + 1
         labels = trials[["choice", "best"]].apply(
-            lambda x: x.map({label: as_label(label) for label in x.dropna().unique()})
+            lambda x: x.map({value: label(value) for value in x.dropna().unique()})
         )
         outcome = (labels["choice"] == labels["best"]).rename("best choices")
         counted &= position <= N_BINS

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from trialwise.behavior.arrays import as_label, flag, segments
+from trialwise.behavior.arrays import flag, segments
 from trialwise.behavior.fit import BehaviorFit, encode_people, fit_behavior
 from trialwise.behavior.model import LearningModel
 from trialwise.behavior.simulation import simulate_choices
+from trialwise.labels import label
 from trialwise.paradigms.reversal.decks import WIN_PROBABILITIES, ThreeDecks, criterion_trials
 from trialwise.paradigms.reversal.shifts import find_shifts
 
@@ -66,7 +67,7 @@ class Task:
 
     def _codes(self, column: str) -> np.ndarray:
         return pd.Index(self.options).get_indexer(
-            self.trials[column].map(as_label, na_action="ignore")
+            self.trials[column].map(label, na_action="ignore")
         )
 
     @cached_property

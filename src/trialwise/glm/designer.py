@@ -16,8 +16,9 @@ from trialwise.glm.events import psych_weights
 from trialwise.glm.ppi import Seed, ppi_columns
 from trialwise.glm.regression import Model
 from trialwise.io.scans import Scan
+from trialwise.labels import refuse_alike
 from trialwise.stages.inputs.modelled_events import PREFIX
-from trialwise.study.definition import Study, refuse_alike
+from trialwise.study.definition import Study
 from trialwise.study.sections import PPI
 
 NOT_TESTED = ("_missed", "_derivative", "_dispersion")

@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from trialwise.errors import InputError, listing, require
-from trialwise.io.runs import Run, label_key, natural_order
+from trialwise.io.runs import Run
+from trialwise.labels import id_key, natural_order
 from trialwise.study.sections import Data
 
 IMAGES = (".nii", ".nii.gz")
@@ -54,7 +55,7 @@ def _same(one: str, other: str) -> bool:
     return one == other or _key(one) == _key(other)
 
 
-_key = cache(label_key)
+_key = cache(id_key)
 
 
 def list_files(
@@ -248,16 +249,14 @@ def _metadata(image: File, files: list[File]) -> dict[str, float]:
 
 def order_runs(runs: list[Run], data: Data) -> list[Run]:
     """Sort by session, task and run, and refuse runs whose order that leaves open."""
-    sessions = [label_key(name) for name in data.sessions]
+    sessions = [id_key(name) for name in data.sessions]
 
     numbered = all(
         run.run.isdecimal() for run in runs
     )  # names such as training keep the order that they came in
 
     def position(run: Run) -> tuple:
-        session = (
-            sessions.index(label_key(run.session)) if label_key(run.session) in sessions else 0
-        )
+        session = sessions.index(id_key(run.session)) if id_key(run.session) in sessions else 0
         task = data.task.index(run.task) if run.task in data.task else 0
         return session, natural_order(run.session), task, natural_order(run.run) if numbered else []
 

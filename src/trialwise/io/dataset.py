@@ -11,17 +11,17 @@ import pandas as pd
 
 from trialwise.errors import InputError, listing, located, require
 from trialwise.io.bids import Layout, order_runs, participant_folders
-from trialwise.io.runs import Run, label_key, spell_ids
+from trialwise.io.runs import Run, spell_ids
 from trialwise.io.tables import (
     STOPS,
     infer_numbers,
     is_among,
-    one_spelling,
     read_table,
     refuse_slips,
     row_name,
     to_numbers,
 )
+from trialwise.labels import id_key, one_spelling
 from trialwise.study.definition import Study
 from trialwise.study.sections import find_file
 
@@ -169,10 +169,10 @@ def _with_run_keys(table: pd.DataFrame, study: Study) -> pd.DataFrame:
             with located(f"{study.path}: [data]"):
                 require(
                     key,
-                    [name for name in chosen if not is_among(table[key], [label_key(name)]).any()],
+                    [name for name in chosen if not is_among(table[key], [id_key(name)]).any()],
                     table[key].dropna().unique(),
                 )
-            table = table[is_among(table[key], [label_key(name) for name in chosen])]
+            table = table[is_among(table[key], [id_key(name) for name in chosen])]
     return table
 
 
@@ -203,9 +203,9 @@ def _rank_runs(rows: pd.DataFrame, study: Study) -> np.ndarray:
     for key, listed in (("session", study.data.sessions), ("task", study.data.task), ("run", [])):
         codes, labels = pd.factorize(rows[key].to_numpy(), use_na_sentinel=False)
         if listed and pd.notna(labels).all():
-            codes = np.array(
-                [list(map(label_key, listed)).index(label_key(label)) for label in labels]
-            )[codes]
+            codes = np.array([list(map(id_key, listed)).index(id_key(label)) for label in labels])[
+                codes
+            ]
         elif all(str(label).isdecimal() for label in labels) and key != "task":
             codes = labels.astype(int)[codes]
         elif np.count_nonzero(np.diff(both := rank * len(labels) + codes)) >= len(np.unique(both)):

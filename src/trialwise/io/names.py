@@ -3,7 +3,8 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
-from trialwise.study.definition import Study, file_label
+from trialwise.labels import file_label
+from trialwise.study.definition import Study
 
 PARAMETERS = "behavior/parameters.tsv"
 TRIALS = "behavior/trials.tsv"

@@ -8,7 +8,8 @@ from pathlib import Path
 import pandas as pd
 
 from trialwise.errors import InputError, listing
-from trialwise.io.tables import canonical, row_name
+from trialwise.io.tables import row_name
+from trialwise.labels import id_key
 
 
 @dataclass(frozen=True)
@@ -39,19 +40,6 @@ class Run:
         return path
 
 
-def label_key(label: object) -> str:
-    """What the spellings of one participant, session or run have in common: sub-01, SUB-01, 01 and 1."""
-    return canonical(re.sub("^(sub|ses|run)-", "", str(label).strip(), flags=re.IGNORECASE))
-
-
-def natural_order(label: str | None) -> list[tuple[int, int | str]]:
-    """A sort key that puts 2 before 10."""
-    return [
-        (0, int(part)) if part.isdecimal() else (1, part.casefold())
-        for part in re.findall(r"\d+|\D+", label or "")
-    ]
-
-
 def spell_ids(column: pd.Series, known: Iterable[str] = ()) -> pd.Series:
     """Participant ids as `sub-<label>`, spelt as in `known` where they match one."""
     if column.isna().any():
@@ -65,9 +53,9 @@ def spell_ids(column: pd.Series, known: Iterable[str] = ()) -> pd.Series:
     }
     spellings: dict[str, set[str]] = {}
     for name in known or own.values():
-        spellings.setdefault(label_key(name), set()).add(name)
+        spellings.setdefault(id_key(name), set()).add(name)
     for name, full in own.items():
-        matches = {full} if full in known else spellings.get(label_key(name), {full})
+        matches = {full} if full in known else spellings.get(id_key(name), {full})
         if len(matches) > 1:
             raise InputError(
                 f"the ids {listing(sorted(matches))} may be one person or several. Spell each in one way."

@@ -2,7 +2,6 @@
 
 import csv
 import re
-import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from itertools import islice
@@ -12,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from trialwise.errors import InputError, listing, located, require
+from trialwise.labels import match_key
 
 ABSENT = {"", "n/a", "na", "nan", "null", "#n/a", "<na>"}
 DELIMITERS = "\t;,"  # a name may hold a comma, so that comes last
@@ -79,7 +79,7 @@ def _parse(lines: list[str]) -> tuple[list[str], dict[int, list[str]]]:
         raise InputError("the file is empty. It needs a header line and rows.")
     reader = csv.reader(lines, delimiter=_delimiter(top), skipinitialspace=True)
     try:
-        rows = {reader.line_num: row for row in reader if any(map(str.strip, row))}  # noqa: B035
+        rows = {reader.line_num: row for row in reader if any(map(str.strip, row))}
     except csv.Error as error:
         raise InputError(
             f"line {reader.line_num} cannot be read ({error}). Check its quotation marks."
@@ -156,21 +156,11 @@ def infer_numbers(column: pd.Series) -> pd.Series:
         return column
 
 
-def canonical(value: object) -> str:
-    """One spelling for 2, 2.0 and +2, and for any letter case or Unicode form."""
-    text = unicodedata.normalize("NFKC", str(value)).strip().casefold()
-    return (
-        repr(float(text) + 0.0)
-        if re.fullmatch(r"[+-]?(\d{1,15}\.?\d*|\.\d+)(e[+-]?\d+)?", text)
-        else text
-    )
-
-
 def is_among(column: pd.Series, values: Iterable[str]) -> np.ndarray:
     """Which cells equal one of the values; "n/a" stands for the empty ones."""
-    wanted = {canonical(value) for value in values}
+    wanted = {match_key(value) for value in values}
     codes, seen = pd.factorize(column.to_numpy())
-    return np.array([*(canonical(value) in wanted for value in seen), bool(wanted & ABSENT)])[codes]
+    return np.array([*(match_key(value) in wanted for value in seen), bool(wanted & ABSENT)])[codes]
 
 
 def select(
@@ -187,27 +177,17 @@ def select(
 
 def refuse_slips(column: pd.Series, values: Sequence[str]) -> None:
     """A row that misses one of the values by a stray full stop would count as something else in silence."""
-    wanted = set(map(canonical, values))
+    wanted = set(map(match_key, values))
     for value in pd.unique(column.to_numpy()):
         if (
             isinstance(value, str)
-            and canonical(value) not in wanted
-            and canonical(value.rstrip(STOPS)) in wanted
+            and match_key(value) not in wanted
+            and match_key(value.rstrip(STOPS)) in wanted
         ):
             raise InputError(
                 f"{row_name(column.index[column == value])}: {column.name} is {value!r}, which is nearly "
                 f"{value.rstrip(STOPS)}. Correct it, or give it a clearly different name."
             )
-
-
-def one_spelling(column: pd.Series, preferred: Iterable[str] = ()) -> pd.Series:
-    """Give labels that differ only in letter case, or as 2 and 2.0 do, their commonest spelling."""
-    seen = column.value_counts().sort_index().sort_values(kind="stable").index
-    spelling = {
-        canonical(label): re.sub(r"^([+-]?\d+)\.0*$", r"\1", str(label))
-        for label in [*seen, *preferred]
-    }
-    return column.map({label: spelling[canonical(label)] for label in seen}).astype(object)
 
 
 def write_table(table: pd.DataFrame, path: Path) -> None:

@@ -16,11 +16,11 @@ from trialwise.glm.design import is_task_column
 from trialwise.io import names
 from trialwise.io.images import read_image
 from trialwise.io.outputs import Outputs
+from trialwise.labels import file_label
 from trialwise.report import brains, plots
 from trialwise.report.figures import BRAIN, SMALL, WIDE, data_uri, to_svg
 from trialwise.report.findings import DEFAULT_TESTS, list_findings
 from trialwise.report.results import Results
-from trialwise.study.definition import file_label
 
 MOST_REGIONS, MOST_PANELS, MOST_MAP_FIGURES, MOST_QUALITY_FIGURES = 12, 24, 4, 200
 VIEWER_BYTES = 7e6

@@ -51,7 +51,7 @@ class Voxels:
         self.n_blocks, self.block_bytes = -(-self.count // WIDTH), self.runs[-1].stop * WIDTH * 4
         self._starts = np.array([0, *(rows.stop for rows in self.runs)])
         on_disk = self.n_blocks * self.block_bytes > memory
-        self._file = tempfile.TemporaryFile(dir=scratch) if on_disk else None  # noqa: SIM115
+        self._file = tempfile.TemporaryFile(dir=scratch) if on_disk else None
         self._data = np.empty(
             (0 if on_disk else self.n_blocks, self.runs[-1].stop, WIDTH), np.float32
         )

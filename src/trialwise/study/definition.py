@@ -9,6 +9,7 @@ from pydantic import Field, PrivateAttr, ValidationError, model_validator
 
 from trialwise.errors import InputError, located, require
 from trialwise.expressions import names_in
+from trialwise.labels import refuse_alike
 from trialwise.study.sections import (
     GLM,
     PPI,
@@ -258,22 +259,6 @@ class Study(Section):
         matrices = [name for name in self.ppi if name not in self.seed_ppis]
         refuse_alike([*self.glms, *self.seed_ppis, *matrices, *self.beta_series], "analyses")
         return self
-
-
-def file_label(name: str) -> str:
-    """A name as a BIDS label: `outcome_x_delta` becomes `outcomeXdelta`."""
-    return re.sub("[^A-Za-z0-9]", "", name.replace("_x_", "X"))
-
-
-def refuse_alike(names: list[str], kind: str) -> None:
-    """Refuse names that would share a file name."""
-    seen: dict[str, str] = {}
-    for name in names:
-        if (label := file_label(name).lower()) in seen:
-            raise InputError(
-                f"the {kind} {seen[label]!r} and {name!r} would share a file name. Rename one."
-            )
-        seen[label] = name
 
 
 def load_study(path: Path | str, bids_dir: Path | str | None = None) -> Study:

@@ -12,7 +12,7 @@ from trialwise.behavior.fit import BehaviorFit, check_rewards, fit_behavior
 from trialwise.behavior.model import LearningModel
 from trialwise.behavior.replicas import Task
 from trialwise.errors import InputError, listing, located, require
-from trialwise.io.runs import label_key
+from trialwise.labels import id_key
 from trialwise.stages.inputs.trial_table import (
     LABEL_ROLES,
     TRIAL_KEYS,
@@ -127,11 +127,11 @@ class Behavior:
             table = table[table["model"] == self.models[0].name]
         require("column", self.study.learning.fit_by, table.columns)
         spelling = {
-            key: {label_key(x): x for x in self.trials[key].unique()}
+            key: {id_key(x): x for x in self.trials[key].unique()}
             for key in self.study.learning.fit_by
         }
         return table.assign(
-            **{key: table[key].map(label_key).map(known) for key, known in spelling.items()}
+            **{key: table[key].map(id_key).map(known) for key, known in spelling.items()}
         )
 
 
@@ -176,4 +176,4 @@ def join_values(trials: pd.DataFrame, values: pd.DataFrame) -> dict[str, np.ndar
 
 
 def _key_labels(column: pd.Series) -> pd.Series:
-    return column.map({label: label_key(label) for label in column.dropna().unique()})
+    return column.map({label: id_key(label) for label in column.dropna().unique()})

@@ -11,8 +11,9 @@ from trialwise.errors import InputError, listing, located, require
 from trialwise.group.hypotheses import list_hypotheses
 from trialwise.io.dataset import Dataset, Rows, read_dataset, read_joined
 from trialwise.io.names import Unit
-from trialwise.io.runs import Run, label_key
+from trialwise.io.runs import Run
 from trialwise.io.scans import Scan, read_scan, read_timeseries
+from trialwise.labels import id_key
 from trialwise.paradigms.generic import measure
 from trialwise.spaces.regions import region_shapes
 from trialwise.stages.inputs.exclusions import apply_rules, motion_exclusion, unusable
@@ -172,9 +173,9 @@ def _check_group(inputs: Inputs, trials: pd.DataFrame) -> None:
 
 
 def _choose(ids: list[str], labels: Sequence[str]) -> list[str]:
-    keys = {label_key(name): name for name in ids}
+    keys = {id_key(name): name for name in ids}
     chosen = [
-        name if (name := f"sub-{x.removeprefix('sub-')}") in ids else keys.get(label_key(x), name)
+        name if (name := f"sub-{x.removeprefix('sub-')}") in ids else keys.get(id_key(x), name)
         for x in labels
     ]
     with located("--participant-label"):

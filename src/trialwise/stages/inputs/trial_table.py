@@ -9,15 +9,8 @@ from trialwise.behavior.arrays import segments, split_offer
 from trialwise.errors import InputError, listing, located, require
 from trialwise.expressions import calculate, names_in
 from trialwise.io.dataset import RUN_KEYS, Rows
-from trialwise.io.tables import (
-    canonical,
-    infer_numbers,
-    is_among,
-    one_spelling,
-    row_name,
-    select,
-    to_numbers,
-)
+from trialwise.io.tables import infer_numbers, is_among, row_name, select, to_numbers
+from trialwise.labels import match_key, one_spelling
 from trialwise.paradigms.reversal.shifts import label_rates
 from trialwise.study.definition import Study
 
@@ -93,7 +86,7 @@ def _cut_short(person: Rows, ids: np.ndarray, found: np.ndarray, study: Study) -
 
 def _plain_ids(column: pd.Series) -> np.ndarray:
     codes, seen = pd.factorize(column.to_numpy())
-    return np.array([*(canonical(value).removesuffix(".0") for value in seen), None], object)[codes]
+    return np.array([*(match_key(value) for value in seen), None], object)[codes]
 
 
 def _onsets(
@@ -207,9 +200,9 @@ def _with_other_rows(rows: Rows, found: np.ndarray, ids: np.ndarray, study: Stud
 
 def _rewards(column: pd.Series, counts: np.ndarray, study: Study) -> pd.Series:
     column, codes = column.where(counts), study.trials.reward_values
-    values = {canonical(code): value for code, value in codes.items()}
+    values = {match_key(code): value for code, value in codes.items()}
     rewards = (
-        column.map({x: values.get(canonical(x), np.nan) for x in column.dropna().unique()})
+        column.map({x: values.get(match_key(x), np.nan) for x in column.dropna().unique()})
         if codes
         else to_numbers(column)
     )
@@ -290,7 +283,7 @@ def pool_trials(tables: Sequence[pd.DataFrame], study: Study) -> pd.DataFrame:
 def _one_spelling_of_options(
     trials: pd.DataFrame, labels: list[str], listed: list[str]
 ) -> pd.DataFrame:
-    if len(set(map(canonical, listed))) < len(
+    if len(set(map(match_key, listed))) < len(
         listed
     ):  # the user says that letter case tells options apart
         return trials
@@ -310,11 +303,11 @@ def _one_spelling_of_options(
     options = listed or list(choice.dropna().unique())
     columns = {role: one_spelling(trials[role], options) for role in labels if role != "state"}
     if "offered" in columns:
-        spelling = {canonical(option): option for option in options}
+        spelling = {match_key(option): option for option in options}
         offers = {x: split_offer(x, options) for x in columns["offered"].dropna().unique()}
         columns["offered"] = columns["offered"].map(
             {
-                x: ",".join(spelling.get(canonical(o), o) for o in offer)
+                x: ",".join(spelling.get(match_key(o), o) for o in offer)
                 for x, offer in offers.items()
             }
         )
