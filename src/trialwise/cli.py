@@ -105,7 +105,7 @@ def _check(
 
 def _recover(cohorts: int, **options: Any) -> None:
     from trialwise.io import names
-    from trialwise.io.tables import read_output
+    from trialwise.io.tsv import read_output
 
     _run(level="behavior", recovery_cohorts=cohorts, **options)
     for path in (options["out_dir"] / names.RECOVERY, options["out_dir"] / names.CONFUSION):

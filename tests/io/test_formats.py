@@ -18,7 +18,8 @@ from trialwise import InputError
 from trialwise.cli import main
 from trialwise.io.bids import Layout
 from trialwise.io.confounds import MOTION, read_confounds
-from trialwise.io.tables import read_output, read_table, write_table
+from trialwise.io.tables import read_table
+from trialwise.io.tsv import read_output, write_table
 from trialwise.study.sections import Data
 
 RECIPES = runpy.run_path(str(ROOT / "examples/recipes.py"))

@@ -11,7 +11,8 @@ import numpy as np
 import pandas as pd
 
 from trialwise.errors import InputError, located, unknown
-from trialwise.io.tables import read_lines, read_table, to_numbers
+from trialwise.io.cells import to_numbers
+from trialwise.io.tables import read_lines, read_table
 
 MOTION = ["trans_x", "trans_y", "trans_z", "rot_x", "rot_y", "rot_z"]
 STRATEGIES = {

@@ -11,16 +11,9 @@ import pandas as pd
 
 from trialwise.errors import InputError, listing, located, require
 from trialwise.io.bids import Layout, order_runs, participant_folders
+from trialwise.io.cells import STOPS, infer_numbers, is_among, refuse_slips, row_name, to_numbers
 from trialwise.io.runs import Run, spell_ids
-from trialwise.io.tables import (
-    STOPS,
-    infer_numbers,
-    is_among,
-    read_table,
-    refuse_slips,
-    row_name,
-    to_numbers,
-)
+from trialwise.io.tables import read_table
 from trialwise.labels import id_key, one_spelling
 from trialwise.study.definition import Study
 from trialwise.study.sections import find_file

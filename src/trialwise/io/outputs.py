@@ -18,7 +18,7 @@ from trialwise.errors import InputError
 from trialwise.io.columns import describe_columns
 from trialwise.io.fingerprints import fingerprint, versions
 from trialwise.io.images import write_image
-from trialwise.io.tables import read_output, write_table
+from trialwise.io.tsv import read_output, write_table
 
 FORMAT = 1
 PRIVATE = ".trialwise"

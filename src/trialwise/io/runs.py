@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from trialwise.errors import InputError, listing
-from trialwise.io.tables import row_name
+from trialwise.io.cells import row_name
 from trialwise.labels import id_key
 
 

@@ -7,9 +7,10 @@ import pandas as pd
 from nibabel.spatialimages import SpatialImage
 
 from trialwise.errors import InputError, located
+from trialwise.io.cells import to_numbers
 from trialwise.io.confounds import Confounds, read_confounds
 from trialwise.io.runs import Run
-from trialwise.io.tables import read_table, to_numbers
+from trialwise.io.tables import read_table
 from trialwise.spaces.volumes import check_whole, load_image
 from trialwise.study.definition import Study
 

@@ -1,7 +1,6 @@
-"""Read tables as people save them, and write them so that their text stays text."""
+"""Read tables as people save them."""
 
 import csv
-import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from itertools import islice
@@ -10,14 +9,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from trialwise.errors import InputError, listing, located, require
-from trialwise.labels import match_key
+from trialwise.errors import InputError, listing, located
+from trialwise.io.cells import ABSENT
 
-ABSENT = {"", "n/a", "na", "nan", "null", "#n/a", "<na>"}
 DELIMITERS = "\t;,"  # a name may hold a comma, so that comes last
-STOPS = ".,;:"
 MOST_BYTES = 2**29
-FORMULA = r"^(?=[=+\-@\t\r'])(?![+-]?\d*\.?\d+$)"  # text that a spreadsheet would run, or that starts with the guard
 
 
 def read_lines(path: Path) -> list[str]:
@@ -119,128 +115,3 @@ def _respell(header: list[str], spellings: Sequence[str]) -> list[str]:
             f"several columns spell {listing(twice)} in different letter cases. Rename all but one."
         )
     return result
-
-
-def to_numbers(column: pd.Series) -> pd.Series:
-    """A column as floats, NaN where empty. An error names the first row that is no number by the column's index."""
-    try:
-        return column.astype(float)
-    except (ValueError, TypeError):
-        text = column.astype("str")
-    commas = text[text.str.contains(",", na=False)]
-    might_be_thousands = commas.str.fullmatch(r"[+-]?[1-9]\d{0,2},\d{3}").all()
-    numbers = pd.to_numeric(
-        text if might_be_thousands else text.str.replace(",", "."), errors="coerce"
-    ).astype(float)
-    if (bad := numbers.isna() & column.notna()).any():
-        raise InputError(
-            f"{row_name(column.index[bad])}: {column.name} is {column[bad].iloc[0]!r}. Write plain numbers with a "
-            "decimal point, and n/a where there is none."
-        )
-    return numbers
-
-
-def row_name(index: pd.Index) -> str:
-    """Where the first of these rows stands."""
-    if index.names == ["file", "line"]:
-        file = index[0][0]
-        return f"{file}: line {listing((line for name, line in index if name == file), 4)}"
-    return f"{index.name or 'row'} {index[0]}"
-
-
-def infer_numbers(column: pd.Series) -> pd.Series:
-    """The column as floats if all of it is numbers, and as it is otherwise."""
-    try:
-        return to_numbers(column)
-    except InputError:
-        return column
-
-
-def is_among(column: pd.Series, values: Iterable[str]) -> np.ndarray:
-    """Which cells equal one of the values; "n/a" stands for the empty ones."""
-    wanted = {match_key(value) for value in values}
-    codes, seen = pd.factorize(column.to_numpy())
-    return np.array([*(match_key(value) in wanted for value in seen), bool(wanted & ABSENT)])[codes]
-
-
-def select(
-    table: pd.DataFrame, where: Mapping[str, Sequence[str]], default: bool = True
-) -> np.ndarray:
-    """Which rows meet all the conditions; `default` if there are none."""
-    require("column", where, table.columns)
-    if not where:
-        return np.full(len(table), default)
-    for name, values in where.items():
-        refuse_slips(table[name], values)
-    return np.all([is_among(table[name], values) for name, values in where.items()], axis=0)
-
-
-def refuse_slips(column: pd.Series, values: Sequence[str]) -> None:
-    """A row that misses one of the values by a stray full stop would count as something else in silence."""
-    wanted = set(map(match_key, values))
-    for value in pd.unique(column.to_numpy()):
-        if (
-            isinstance(value, str)
-            and match_key(value) not in wanted
-            and match_key(value.rstrip(STOPS)) in wanted
-        ):
-            raise InputError(
-                f"{row_name(column.index[column == value])}: {column.name} is {value!r}, which is nearly "
-                f"{value.rstrip(STOPS)}. Correct it, or give it a clearly different name."
-            )
-
-
-def write_table(table: pd.DataFrame, path: Path) -> None:
-    """Write a TSV. Text that a spreadsheet would take for a formula gets a leading apostrophe."""
-
-    def guard(cell: object) -> object:
-        return re.sub(FORMULA, "'", cell) if isinstance(cell, str) else cell
-
-    if all(dtype.kind == "f" for dtype in table.dtypes) and not table.isna().any(axis=None):
-        with path.open(
-            "w", encoding="utf-8", newline=""
-        ) as file:  # ten times as fast, for designs and series
-            csv.writer(file, delimiter="\t", lineterminator="\n").writerow(
-                map(guard, table.columns)
-            )
-            np.savetxt(file, table.to_numpy(), "%.12g", "\t")
-        return
-    text = {
-        name: column.astype(object).map(guard)
-        for name, column in table.items()
-        if column.dtype.kind == "O"
-    }
-    table.assign(**text).rename(columns=guard).to_csv(
-        path, sep="\t", na_rep="n/a", index=False, float_format="%.12g"
-    )
-
-
-def read_output(path: Path, text: Iterable[str] = ()) -> pd.DataFrame:
-    """Read back a table that `write_table` wrote. The columns in `text` stay text even if they look like numbers."""
-    labels = [
-        "participant_id",
-        "session",
-        "task",
-        "run",
-        "roi",
-        "groups",
-        "choice",
-        "best",
-        "offered",
-        "instructed",
-        *text,
-    ]
-    table = pd.read_csv(
-        path,
-        sep="\t",
-        na_values=["n/a"],
-        keep_default_na=False,
-        dtype=dict.fromkeys(labels, "str"),
-        low_memory=False,
-    )
-    guarded = {
-        name: column.str.removeprefix("'")
-        for name, column in table.items()
-        if column.dtype == "str"
-    }
-    return table.assign(**guarded).rename(columns=lambda name: name.removeprefix("'"))

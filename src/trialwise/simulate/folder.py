@@ -14,7 +14,7 @@ from trialwise import __version__
 from trialwise.compute import map_threads
 from trialwise.errors import InputError
 from trialwise.io.images import write_image
-from trialwise.io.tables import write_table
+from trialwise.io.tsv import write_table
 from trialwise.simulate.cohort import (
     DURATION,
     Effects,

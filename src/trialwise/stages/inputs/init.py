@@ -11,7 +11,8 @@ import pandas as pd
 
 from trialwise.errors import InputError, located, require
 from trialwise.io.bids import list_files, participant_folders
-from trialwise.io.tables import infer_numbers, read_table
+from trialwise.io.cells import infer_numbers
+from trialwise.io.tables import read_table
 from trialwise.study.sections import Data
 
 GUESSES = {
