@@ -14,7 +14,8 @@ from trialwise.pipelines.workflow import build_workflow, read_outcome
 from trialwise.stages.inputs.reading import Inputs, read_inputs
 from trialwise.stages.job import Job
 from trialwise.stages.steps import DOWNSTREAM, LEVELS, Outcome, Step, plan_steps
-from trialwise.study.definition import Study, load_study
+from trialwise.study.definition import Study
+from trialwise.study.loading import load_study
 
 
 def run_study(

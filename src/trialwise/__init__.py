@@ -22,7 +22,7 @@ _HOMES = {
     "compare_groups": "group.effects",
     "compare_maps": "group.maps",
     "estimate_acf": "group.smoothness",
-    "load_study": "study.definition",
+    "load_study": "study.loading",
     "simulate_study": "simulate.folder",
     "estimate_power": "simulate.power",
     **dict.fromkeys(

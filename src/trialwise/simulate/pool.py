@@ -24,7 +24,8 @@ from trialwise.simulate.cohort import (
     simulate_people,
 )
 from trialwise.stages.inputs.modelled_events import PREFIX
-from trialwise.study.definition import Study, load_study
+from trialwise.study.definition import Study
+from trialwise.study.loading import load_study
 
 COPIES = 12  # of each person's regions, with noise and effects of their own
 REGIONS = ("vs", "dmpfc")  # in blocks of COPIES columns; the first alone is what a PPI is fitted to
