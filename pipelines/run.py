@@ -11,7 +11,8 @@ from trialwise.errors import InputError, RunError, listing, require
 from trialwise.io.outputs import Outputs
 from trialwise.pipelines.plugins import PLUGINS, Resources, run_workflow
 from trialwise.pipelines.workflow import build_workflow, read_outcome
-from trialwise.stages.inputs.reading import Inputs, read_inputs
+from trialwise.stages.inputs.gathered import Inputs
+from trialwise.stages.inputs.reading import read_inputs
 from trialwise.stages.job import Job
 from trialwise.stages.steps import DOWNSTREAM, LEVELS, Outcome, Step, plan_steps
 from trialwise.study.definition import Study

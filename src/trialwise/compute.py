@@ -1,12 +1,14 @@
 """Compiled kernels and threads, set up one way for the whole package."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, suppress
 from functools import cache
+from itertools import pairwise
 from typing import Any, TypeVar
 
 import numba
+import numpy as np
 from threadpoolctl import ThreadpoolController
 
 Item = TypeVar("Item")
@@ -47,3 +49,8 @@ def map_threads(
     """Apply a function to each item, in threads that BLAS does not compete with."""
     with one_blas_thread(), ThreadPoolExecutor(count_threads(n_jobs)) as pool:
         return list(pool.map(function, items))
+
+
+def run_slices(lengths: Sequence[int]) -> list[slice]:
+    """The rows of each run, when runs of these lengths are stacked."""
+    return [slice(int(start), int(stop)) for start, stop in pairwise(np.cumsum([0, *lengths]))]

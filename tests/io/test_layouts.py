@@ -6,7 +6,8 @@ import pytest
 from support import edit, write
 
 from trialwise import InputError, load_study
-from trialwise.stages.inputs.reading import load_behavior, read_inputs
+from trialwise.stages.inputs.learning import load_behavior
+from trialwise.stages.inputs.reading import read_inputs
 
 
 def checked(tiny, labels=()):

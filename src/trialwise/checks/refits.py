@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from trialwise.compute import run_slices
 from trialwise.glm.arma import decorrelate, find_gaps, lag_one
-from trialwise.glm.basis import run_slices
 from trialwise.glm.design import is_task_column, trial_responses
 from trialwise.glm.designer import Designer
 from trialwise.glm.events import centre

@@ -1,18 +1,14 @@
 """An orthonormal basis of a design, which keeps apart the columns that live in one run only."""
 
 from collections.abc import Sequence
-from itertools import pairwise
 
 import numpy as np
 
+from trialwise.compute import run_slices
 from trialwise.errors import InputError
 
 TOLERANCE = 1e-7  # below this, a combination of unit-length columns counts as zero
 FEWEST_DOF = 5
-
-
-def run_slices(lengths: Sequence[int]) -> list[slice]:
-    return [slice(int(start), int(stop)) for start, stop in pairwise(np.cumsum([0, *lengths]))]
 
 
 def orthonormal(columns: np.ndarray) -> np.ndarray:

@@ -14,8 +14,8 @@ from nilearn.glm.first_level import (
     spm_hrf,
 )
 
+from trialwise.compute import run_slices
 from trialwise.errors import InputError, listing, located, require
-from trialwise.glm.basis import run_slices
 from trialwise.glm.events import centre, check_events, true_or_false
 
 HRF_MODELS = [

@@ -7,9 +7,10 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from trialwise.compute import run_slices
 from trialwise.errors import InputError, listing, located
 from trialwise.expressions import calculate, names_in
-from trialwise.glm.basis import Basis, run_slices
+from trialwise.glm.basis import Basis
 from trialwise.glm.betas import RegionSeries
 from trialwise.glm.design import Columns, is_task_column, nuisance_columns, stack_runs, task_columns
 from trialwise.glm.events import psych_weights

@@ -10,8 +10,9 @@ from scipy.fft import idct
 from scipy.sparse.linalg import lsqr
 from scipy.stats import gamma
 
+from trialwise.compute import run_slices
 from trialwise.errors import InputError, located, require
-from trialwise.glm.basis import orthonormal, residualise, run_slices
+from trialwise.glm.basis import orthonormal, residualise
 from trialwise.glm.design import Columns, convolve, nuisance_columns, per_run, pool_runs
 from trialwise.glm.events import check_events, psych_weights
 

@@ -10,9 +10,8 @@ from typing import Self
 import numpy as np
 from nibabel.spatialimages import SpatialImage
 
-from trialwise.compute import kernel, map_threads
+from trialwise.compute import kernel, map_threads, run_slices
 from trialwise.errors import InputError
-from trialwise.glm.basis import run_slices
 from trialwise.spaces.smoothing import Smoother
 from trialwise.spaces.volumes import describe, stream_volumes
 

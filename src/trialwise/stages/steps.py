@@ -15,7 +15,7 @@ from trialwise.stages.behavior.fits import run_behavior
 from trialwise.stages.behavior.measures import run_checks, run_measures, run_recovery
 from trialwise.stages.group.regional import run_group
 from trialwise.stages.group.robustness import run_robustness
-from trialwise.stages.inputs.reading import Inputs, UnitInputs
+from trialwise.stages.inputs.gathered import Inputs, UnitInputs
 from trialwise.stages.job import Job
 from trialwise.stages.participant.first_level import run_participant
 from trialwise.stages.participant.sources import BASE_BYTES, Signals

@@ -7,7 +7,7 @@ from trialwise.behavior.comparison import compare_models
 from trialwise.behavior.gains import GainSamples
 from trialwise.io import names
 from trialwise.io.fingerprints import digest
-from trialwise.stages.inputs.reading import load_behavior
+from trialwise.stages.inputs.learning import load_behavior
 from trialwise.stages.job import Job
 from trialwise.study.models import model_files
 

@@ -13,9 +13,9 @@ from trialwise.io.fingerprints import digest
 from trialwise.paradigms.generic import measure, shift_curves
 from trialwise.stages.behavior import fits as fitting
 from trialwise.stages.behavior.group_tests import behavior_tests, demographic_columns, stack_effects
-from trialwise.stages.inputs.learning import Behavior
+from trialwise.stages.inputs.gathered import Inputs
+from trialwise.stages.inputs.learning import Behavior, load_behavior
 from trialwise.stages.inputs.people import derive_columns, groupings
-from trialwise.stages.inputs.reading import Inputs, load_behavior
 from trialwise.stages.job import Job
 
 MEASURES, CHECKS, RECOVERY = "behavior.measures", "behavior.checks", "behavior.recovery"

@@ -10,8 +10,8 @@ from trialwise.io.names import Unit
 from trialwise.io.outputs import Draft
 from trialwise.stages.behavior import fits, measures
 from trialwise.stages.group.whole_brain import update_group_maps
+from trialwise.stages.inputs.gathered import Inputs
 from trialwise.stages.inputs.people import compare_effects, derive_columns, groupings
-from trialwise.stages.inputs.reading import Inputs
 from trialwise.stages.job import Job
 from trialwise.stages.participant.first_level import OVERLAP, FirstLevel
 

@@ -10,7 +10,8 @@ from trialwise.io import names
 from trialwise.io.fingerprints import digest
 from trialwise.stages.behavior import fits
 from trialwise.stages.group import regional
-from trialwise.stages.inputs.reading import Inputs, load_behavior
+from trialwise.stages.inputs.gathered import Inputs
+from trialwise.stages.inputs.learning import load_behavior
 from trialwise.stages.job import Job
 from trialwise.stages.participant.first_level import FirstLevel
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from trialwise.errors import listing
-from trialwise.stages.inputs.reading import Inputs
+from trialwise.stages.inputs.gathered import Inputs
 
 
 def summarise(inputs: Inputs) -> Iterator[str]:

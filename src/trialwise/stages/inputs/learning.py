@@ -12,6 +12,7 @@ from trialwise.behavior.fit import BehaviorFit, check_rewards, fit_behavior
 from trialwise.behavior.model import LearningModel
 from trialwise.behavior.replicas import Task
 from trialwise.errors import InputError, listing, located, require
+from trialwise.io.dataset import read_joined
 from trialwise.labels import id_key
 from trialwise.stages.inputs.trial_table import (
     LABEL_ROLES,
@@ -22,6 +23,7 @@ from trialwise.stages.inputs.trial_table import (
     reset_columns,
 )
 from trialwise.study.definition import Study
+from trialwise.study.models import study_models
 
 STRUCTURE = ["onset", "duration", "missed", "scored", "no_feedback", "reward", *LABEL_ROLES]
 FIRST = [*TRIAL_KEYS, "onset", "choice", "reward", "value", "delta", "alpha", "rate_label"]
@@ -133,6 +135,20 @@ class Behavior:
         return table.assign(
             **{key: table[key].map(id_key).map(known) for key, known in spelling.items()}
         )
+
+
+def load_behavior(study: Study, trials: pd.DataFrame) -> Behavior:
+    models, learning, ids = (
+        study_models(study),
+        study.learning,
+        list(trials["participant_id"].unique()),
+    )
+    parameters = values = None
+    if learning.parameters:
+        parameters = read_joined(learning.parameters, study, list(models[0].parameters), ids)
+    if learning.values:
+        values = read_joined(learning.values, study, [], ids, study.modulators)
+    return Behavior(study, trials, models, parameters, values)
 
 
 def join_values(trials: pd.DataFrame, values: pd.DataFrame) -> dict[str, np.ndarray]:

@@ -20,8 +20,8 @@ from trialwise.io.fingerprints import digest
 from trialwise.io.outputs import Draft
 from trialwise.report.motion import motion_svg
 from trialwise.stages.inputs.exclusions import censored_share
+from trialwise.stages.inputs.gathered import UnitInputs
 from trialwise.stages.inputs.modelled_events import PREFIX
-from trialwise.stages.inputs.reading import UnitInputs
 from trialwise.stages.job import Job
 from trialwise.stages.participant.sources import Signals
 from trialwise.stages.participant.statmaps import maps_record, update_maps

@@ -16,7 +16,7 @@ from trialwise.spaces.regions import region_shapes
 from trialwise.spaces.shapes import Region, place_region
 from trialwise.spaces.volumes import common_mask, load_image, on_grid
 from trialwise.spaces.voxels import Voxels, refuse_centred, scale_runs
-from trialwise.stages.inputs.reading import UnitInputs
+from trialwise.stages.inputs.gathered import UnitInputs
 from trialwise.stages.job import Job
 
 BASE_BYTES = 0.45 * 2**30  # Python and its libraries
