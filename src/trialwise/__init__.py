@@ -10,6 +10,7 @@ _HOMES = {
     "InputError": "errors",
     "LearningModel": "behavior.model",
     "Parameter": "behavior.model",
+    "Signal": "behavior.signals",
     "fit_behavior": "behavior.fit",
     "compare_models": "behavior.comparison",
     "simulate_decks": "paradigms.reversal.decks",

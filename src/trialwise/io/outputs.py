@@ -2,16 +2,17 @@
 
 import json
 import shutil
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 from filelock import FileLock, Timeout
+from pydantic import BaseModel, ConfigDict
 
 from trialwise import __version__
 from trialwise.errors import InputError
@@ -22,6 +23,30 @@ from trialwise.io.tsv import read_output, write_table
 
 FORMAT = 1
 PRIVATE = ".trialwise"
+
+
+class Facts(BaseModel):
+    """What a result tells later stages besides its files. Each stage has a subclass in `records`."""
+
+    model_config = ConfigDict(frozen=True)
+
+
+SomeFacts = TypeVar("SomeFacts", bound=Facts)
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What a result is made from.
+
+    `key` is a digest of everything that decides it. The rest is recorded with it: the study's
+    `settings`, the files that are its `sources`, and the `upstream` results, which it must not
+    outlive.
+    """
+
+    key: str
+    settings: Mapping[str, Any]
+    sources: Iterable[Path | str] = ()
+    upstream: Iterable[str] = ()
 
 
 @dataclass
@@ -123,6 +148,17 @@ class Outputs:
     def record(self, name: str) -> dict[str, Any]:
         return _read_json(self._record_path(name))
 
+    def facts(self, name: str, kind: type[SomeFacts]) -> SomeFacts:
+        return kind.model_validate(self.record(name)["Facts"])
+
+    def settings(self, name: str) -> dict[str, Any]:
+        """The sections of the study file that a result was made with; empty if there is none."""
+        return self.record(name).get("Settings", {})
+
+    def upstream(self, name: str) -> dict[str, str]:
+        """The results that this one was made from, with the keys that they had."""
+        return self.record(name).get("Upstream", {})
+
     def names(self, pattern: str) -> list[str]:
         return sorted(path.stem for path in (self.root / "provenance").glob(f"{pattern}.json"))
 
@@ -147,6 +183,18 @@ class Outputs:
         return pd.read_csv(self.root / name, sep="\t", dtype=float).rename(
             columns=lambda x: x.removeprefix("'")
         )
+
+    def update(self, name: str, origin: Origin, write: Callable[[Draft], Facts | None]) -> bool:
+        """Make a result with `write`, unless it is current. Returns whether it had to be made."""
+        with self.lock(name):
+            if self.is_current(name, origin.key):
+                return False
+            with self.writing(
+                name, origin.key, origin.settings, origin.sources, origin.upstream
+            ) as draft:
+                if facts := write(draft):
+                    draft.facts = facts.model_dump()
+        return True
 
     @contextmanager
     def writing(

@@ -76,8 +76,9 @@ def run_behavior(job: Job, trials: pd.DataFrame, sources: list[str], simulated: 
     return True
 
 
-def load_calibration(job: Job) -> GainSamples | None:
+def load_calibrations(job: Job) -> dict[str, GainSamples]:
+    """The calibration of each signal that has one, by its column in the trial table."""
     if not (path := job.outputs.root / names.CALIBRATION).exists():
-        return None
+        return {}
     with np.load(path) as arrays:
-        return GainSamples(**arrays)
+        return {"alpha": GainSamples(**arrays)}

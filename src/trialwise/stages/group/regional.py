@@ -102,7 +102,7 @@ def _write_tables(draft: Draft, job: Job, units: list[Unit], people: pd.DataFram
             people,
             within,
             study.group.zscore,
-            fits.load_calibration(job),
+            fits.load_calibrations(job).get("alpha"),
         )
 
     draft.table(names.PARTICIPANTS, people[["participant_id", *groupings(study)]])

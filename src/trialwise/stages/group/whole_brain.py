@@ -18,7 +18,7 @@ from trialwise.io.outputs import Draft
 from trialwise.spaces.regions import load_region
 from trialwise.spaces.volumes import load_image, on_grid
 from trialwise.stages.behavior.fits import RECORD as BEHAVIOR
-from trialwise.stages.behavior.fits import load_calibration
+from trialwise.stages.behavior.fits import load_calibrations
 from trialwise.stages.inputs.people import groupings, predictors
 from trialwise.stages.job import Job
 from trialwise.stages.participant.statmaps import maps_record
@@ -149,7 +149,7 @@ def _test_contrast(
                 name: load_region(study.regions[name], grid) for name in settings.small_volumes
             },
             acf=acf,
-            calibration=load_calibration(job) if is_calibrated else None,
+            calibration=load_calibrations(job).get("alpha") if is_calibrated else None,
             seed=study.seed,
             n_jobs=job.n_threads,
         )

@@ -11,6 +11,7 @@ import pandas as pd
 from trialwise.behavior.fit import BehaviorFit, check_rewards, fit_behavior
 from trialwise.behavior.model import LearningModel
 from trialwise.behavior.replicas import Task
+from trialwise.behavior.signals import STANDARD, Signal
 from trialwise.errors import InputError, listing, located, require
 from trialwise.io.dataset import read_joined
 from trialwise.labels import id_key
@@ -47,6 +48,11 @@ class Behavior:
             "reset": reset_columns(study),
             "fit_by": study.learning.fit_by,
         }
+
+    @cached_property
+    def signals(self) -> dict[str, Signal]:
+        """What is declared about the trial table's columns, derived ones included."""
+        return dict(STANDARD)
 
     @cached_property
     def task(self) -> Task:

@@ -1,0 +1,1 @@
+"""What each stage records for later ones, besides its files."""

@@ -1,0 +1,32 @@
+"""The records of the level `behavior`."""
+
+from typing import Any
+
+from trialwise.io.outputs import Facts
+
+FITS = "behavior"
+MEASURES = "behavior.measures"
+CHECKS = "behavior.checks"
+RECOVERY = "behavior.recovery"
+
+
+class ModelFacts(Facts):
+    """How a model was set up. `bounds` are those of its free parameters."""
+
+    bounds: dict[str, tuple[float, float]]
+    fixed: dict[str, float]
+    initial_value: float
+    options: dict[str, Any]
+
+
+class FitFacts(Facts):
+    """`models` starts with the main one. `simulated` is true of data that trialwise simulated."""
+
+    models: dict[str, ModelFacts]
+    simulated: bool
+
+
+class MeasureFacts(Facts):
+    """`groupings` are the columns of the sample that hold groups."""
+
+    groupings: list[str]
