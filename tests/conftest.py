@@ -24,4 +24,4 @@ def tiny(tmp_path):
 @pytest.fixture
 def no_figures(monkeypatch):
     """Drawing is most of a small study's time, so tests of other things leave it out."""
-    monkeypatch.setattr("trialwise.report.page.to_svg", lambda plot, size: "<svg/>")
+    monkeypatch.setattr("trialwise.report.gallery.to_svg", lambda plot, size: "<svg/>")

@@ -1,8 +1,7 @@
 """report.html: gather the figures and tables, and fill in the template."""
 
 import io
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -18,26 +17,20 @@ from trialwise.io.images import read_image
 from trialwise.io.outputs import Outputs
 from trialwise.labels import file_label
 from trialwise.report import brains, plots
-from trialwise.report.figures import BRAIN, SMALL, WIDE, data_uri, to_svg
+from trialwise.report.behavior_panels import behavior_panels, recovery_panels
+from trialwise.report.figures import BRAIN, WIDE, data_uri
 from trialwise.report.findings import DEFAULT_TESTS, list_findings
+from trialwise.report.gallery import Gallery, Panel
 from trialwise.report.results import Results
 
 MOST_REGIONS, MOST_PANELS, MOST_MAP_FIGURES, MOST_QUALITY_FIGURES = 12, 24, 4, 200
 VIEWER_BYTES = 7e6
 
 
-@dataclass(frozen=True)
-class Panel:
-    caption: str
-    uri: str
-    wide: bool
-    tests: pd.DataFrame | None = None
-
-
 def build_page(outputs: Outputs) -> tuple[str, dict[str, str]]:
     """The page, and its figures as SVG by name."""
     results = Results(outputs)
-    gallery = Gallery(results)
+    gallery = ImagingGallery(results)
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("trialwise.report", "."), autoescape=True, trim_blocks=True
     )
@@ -46,8 +39,8 @@ def build_page(outputs: Outputs) -> tuple[str, dict[str, str]]:
         results=results,
         names=names,
         findings=list_findings(results),
-        behavior=list(gallery.behavior()),
-        recovery=list(gallery.recovery()),
+        behavior=list(behavior_panels(gallery)),
+        recovery=list(recovery_panels(gallery)),
         brain=gallery.regions_on_brain(),
         regions=list(gallery.effects(connectivity=False)),
         connectivity=list(gallery.effects(connectivity=True)),
@@ -60,80 +53,8 @@ def build_page(outputs: Outputs) -> tuple[str, dict[str, str]]:
     return page, gallery.files
 
 
-class Gallery:
-    """Draws the figures that a study's results allow, and keeps each as a file."""
-
-    def __init__(self, results: Results) -> None:
-        self.results = results
-        self.files: dict[str, str] = {}
-
-    def draw(
-        self,
-        name: str,
-        caption: str,
-        plot: Callable[..., Any],
-        *arguments: Any,
-        size: tuple = SMALL,
-        tests: Any = None,
-    ) -> Panel:
-        self.files[name] = to_svg(lambda ax: plot(*arguments, ax=ax), size)
-        return Panel(caption, data_uri(self.files[name]), size != SMALL, tests)
-
-    def behavior(self) -> Iterator[Panel]:
-        results = self.results
-        curves, null = (
-            results.with_groups(names.MEASURES["curves"]),
-            results.table(names.NULL_CURVES),
-        )
-        if len(curve := results.table(names.PREDICTIONS)):
-            caption = (
-                "Learning curve, with the range of 20 cohorts simulated from the fitted model."
-            )
-            yield self.draw("learning_curve", caption, plots.plot_learning_curve, curve)
-        if len(curves) and curves["old_best"].notna().any():
-            caption = "Perseveration: choices of the option that was best before a shift. Bands are 95 % intervals."
-            yield self.draw(
-                "perseveration", caption, plots.plot_shift_curve, curves, "old_best", results.by
-            )
-        for by in (
-            (results.groupings or [None])[:3]
-            if "alpha" in curves and curves["alpha"].notna().any()
-            else []
-        ):  # type: ignore[list-item]
-            caption = (
-                "The learning rate around shifts"
-                + ", beside what constant-rate learners would seem to show." * bool(len(null))
-            )
-            yield self.draw(
-                f"alpha_by_{file_label(by or 'all')}",
-                caption,
-                plots.plot_shift_curve,
-                curves,
-                "alpha",
-                by,
-                null,
-            )
-        if len(values := results.table(names.MEASURES["final_values"])):
-            yield self.draw(
-                "learnt_values",
-                "Learnt values with and without instruction.",
-                plots.plot_final_values,
-                values,
-            )
-
-    def recovery(self) -> Iterator[Panel]:
-        if len(pairs := self.results.table(names.RECOVERED_PARAMETERS)):
-            for name, rows in pairs[pairs["model"] == pairs["model"].iloc[0]].groupby(
-                "parameter", sort=False
-            ):
-                is_log = rows["true"].min() > 0 and rows["true"].max() > 4 * rows["true"].median()
-                yield self.draw(
-                    f"recovery_{file_label(name)}",
-                    f"Recovery of {name}.",
-                    plots.plot_recovery,
-                    rows,
-                    is_log,
-                )
+class ImagingGallery(Gallery):
+    """The figures of regions, designs and maps."""
 
     def regions_on_brain(self) -> Panel | None:
         regions = dict(list(self.results.group.get("Facts", {}).get("regions", {}).items())[:6])
