@@ -6,7 +6,7 @@ the gain <truth, x> / <x, x>. Where groups behave differently their gains differ
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -41,6 +41,7 @@ class GainSamples:
     bins: np.ndarray  # (parameters, people, samples)
     gains: np.ndarray  # (people, samples)
     sd: np.ndarray
+    signal: ClassVar[str] = "alpha"  # the column of the series that is calibrated
 
     def __call__(self, ids: Sequence[str], groups: np.ndarray) -> Gains:
         people = (
