@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from trialwise.errors import InputError, listing, require
+from trialwise.labels import Difference
 
 MOST_GROUPS = 12
 
@@ -27,6 +28,7 @@ class Hypothesis:
     design: np.ndarray
     contrast: np.ndarray
     variance_groups: np.ndarray
+    compared: Difference | None = None
     # See `calibration`. The errors are relative to the mean effect.
     gain: np.ndarray | None = None
     own_error: np.ndarray | None = None  # each person's variance
@@ -108,15 +110,9 @@ def list_hypotheses(
             for name, cell in groups.items()
         ]
         for i, j in combinations(range(len(names)), 2):
-            found.append(
-                among(
-                    "two_sample",
-                    f"{names[i]} - {names[j]}",
-                    column,
-                    cells[[i, j]],
-                    np.array([[1.0, -1]]),
-                )
-            )
+            compared = Difference(names[i], names[j])
+            pair = among("two_sample", str(compared), column, cells[[i, j]], np.array([[1.0, -1]]))
+            found.append(replace(pair, compared=compared))
         if len(names) > 2:
             found.append(
                 among("anova", ", ".join(names), column, cells, np.diff(np.eye(len(names)), axis=0))

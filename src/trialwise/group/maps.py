@@ -18,6 +18,7 @@ from trialwise.group.hypotheses import Hypothesis, index_people, list_hypotheses
 from trialwise.group.inference import ALPHA, METHODS, Corrector, Inference
 from trialwise.group.permutation import Rearranger
 from trialwise.group.smoothness import ACF
+from trialwise.labels import Difference
 from trialwise.spaces.volumes import load_image, on_grid
 
 COLUMNS = ["test", "groups", "x", "y", "z", "statistic", "n_voxels", "p_corrected", "by", "roi"]
@@ -42,6 +43,7 @@ class MapTest:
     images: dict[str, nib.Nifti1Image]
     clusters: pd.DataFrame
     thresholds: dict[str, float]
+    compared: Difference | None = None
 
 
 @dataclass(frozen=True)
@@ -244,4 +246,5 @@ def _describe(
         images,
         table,
         found.thresholds,
+        hypothesis.compared,
     )
