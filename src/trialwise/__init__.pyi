@@ -1,0 +1,31 @@
+from .behavior.comparison import compare_models as compare_models
+from .behavior.fit import fit_behavior as fit_behavior
+from .behavior.model import LearningModel as LearningModel
+from .behavior.model import Parameter as Parameter
+from .behavior.signals import Signal as Signal
+from .errors import InputError as InputError
+from .glm.betas import extract_betas as extract_betas
+from .glm.design import make_design as make_design
+from .glm.estimator import ArmaFirstLevelModel as ArmaFirstLevelModel
+from .glm.ppi import make_ppi as make_ppi
+from .group.effects import compare_groups as compare_groups
+from .group.maps import compare_maps as compare_maps
+from .group.smoothness import estimate_acf as estimate_acf
+from .paradigms.reversal.decks import simulate_decks as simulate_decks
+from .paradigms.selection.pairs import simulate_selection as simulate_selection
+from .pipelines.run import run_study as run_study
+from .report.brains import plot_map as plot_map
+from .report.brains import plot_regions as plot_regions
+from .report.plots import plot_design as plot_design
+from .report.plots import plot_effects as plot_effects
+from .report.plots import plot_final_values as plot_final_values
+from .report.plots import plot_learning_curve as plot_learning_curve
+from .report.plots import plot_power as plot_power
+from .report.plots import plot_recovery as plot_recovery
+from .report.plots import plot_shift_curve as plot_shift_curve
+from .simulate.folder import simulate_study as simulate_study
+from .simulate.power import estimate_power as estimate_power
+from .spaces.regions import load_region as load_region
+from .study.loading import load_study as load_study
+
+__version__: str
