@@ -17,8 +17,9 @@ from scipy.linalg import block_diag, toeplitz
 from trialwise import compare_groups, fit_behavior, simulate_decks
 from trialwise.glm.arma import lag_one
 from trialwise.glm.design import nuisance_columns
+from trialwise.paradigms.reversal.cohort import add_truth, frame_times
 from trialwise.paradigms.reversal.decks import draw_population
-from trialwise.simulate.cohort import add_truth, event_response, frame_times
+from trialwise.simulate.bold import event_response
 
 N_POOLS, POOL, HALF = 4, 1000, 22
 WAYS = ["z-scored, plain", "raw, weighted", "raw, weighted, calibrated (default)"]

@@ -20,7 +20,8 @@ from scipy.io import loadmat
 from trialwise import compare_groups, compare_maps, make_design
 from trialwise.glm.basis import Basis
 from trialwise.glm.regression import Model, fit_series
-from trialwise.simulate.cohort import Effects, simulate_people
+from trialwise.paradigms.reversal.cohort import simulate_people
+from trialwise.paradigms.reversal.planted import Effects
 from trialwise.simulate.pool import draw_cohorts, simulate_pool, simulated_study
 from trialwise.study.sections import PPI
 

@@ -10,7 +10,8 @@ import pandas as pd
 import pytest
 
 from trialwise import run_study
-from trialwise.simulate.cohort import arma_noise, event_response
+from trialwise.simulate.bold import event_response
+from trialwise.simulate.noise import arma_noise
 
 ROOT = Path(__file__).parents[1]
 REFERENCE = ROOT / "tests" / "reference"

@@ -5,7 +5,7 @@ from nilearn.glm.first_level import compute_regressor
 from numpy.testing import assert_allclose
 
 from trialwise import InputError, make_design
-from trialwise.simulate.cohort import event_response
+from trialwise.simulate.bold import event_response
 
 TIMES = np.arange(120) * 1.0
 EVENTS = pd.DataFrame(

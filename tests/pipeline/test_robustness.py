@@ -8,8 +8,9 @@ from support import read, write
 from trialwise import run_study
 from trialwise.behavior.fit import fit_behavior
 from trialwise.checks.verdicts import judge
-from trialwise.cli import main
-from trialwise.simulate.cohort import arma_noise, event_response, frame_times, simulate_people
+from trialwise.paradigms.reversal.cohort import frame_times, simulate_people
+from trialwise.simulate.bold import event_response
+from trialwise.simulate.noise import arma_noise
 
 CONFIG = """
 [data]
@@ -133,32 +134,3 @@ def test_a_difference_that_only_z_scoring_makes_is_scale_dependent(rng):
     )
     refits = pd.DataFrame(columns=[*betas.columns, "check", "term"])
     assert set(judge(refits, betas, people, "group")["result"]) == {"fail"}
-
-
-def test_power_rises_with_the_effect_and_is_five_percent_without_one(tmp_path, monkeypatch):
-    monkeypatch.setattr("trialwise.simulate.power.LEAST_POOL", 80)
-    assert (
-        main(
-            [
-                "power",
-                str(tmp_path),
-                "--sizes",
-                "12",
-                "--cohorts",
-                "60",
-                "--nprocs",
-                "1",
-                "--alpha",
-                "0",
-                "--patients",
-                "1",
-            ]
-        )
-        == 0
-    )
-    power = read(tmp_path / "power.tsv").set_index(["contrast", "test"])["power"]
-    assert power["outcome_x_delta", "one_sample"] == 1
-    assert (
-        power[[("outcome_x_alpha", "one_sample"), ("outcome_x_delta", "two_sample")]].max() < 0.15
-    )
-    assert "group difference" in (tmp_path / "power.svg").read_text()

@@ -34,6 +34,7 @@ MOTION_FORMATS = {
 MOTION_FILES = {"rp_*.txt": "spm", "*.par": "fsl", "*.1D": "afni"}
 OLD_NAMES = {"x": "trans_x", "y": "trans_y", "z": "trans_z", "std_d_v_a_r_s": "std_dvars"}
 HEAD_RADIUS = 50  # mm (Power et al., 2012)
+MILLIMETRES_PER_UNIT = np.repeat([1, HEAD_RADIUS], 3)  # of the columns in MOTION
 OPTIONAL = "outlier|aroma_motion"  # columns that a still run does not have
 ALWAYS = ["framewise_displacement", "non_steady_state_outlier*", *MOTION]
 

@@ -21,6 +21,8 @@ from trialwise.study.sections import find_file
 RUN_KEYS = ["participant_id", "session", "task", "run"]
 RUN_FILES = ["events", "bold", "timeseries", "confounds", "mask"]
 MOST_PARTICIPANTS = 20_000
+DESCRIPTION = "dataset_description.json"
+SIMULATOR = "trialwise simulate"
 
 
 @dataclass(frozen=True)

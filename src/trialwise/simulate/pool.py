@@ -1,7 +1,7 @@
 """A pool of simulated people, analysed from choices to region betas as a study would be, but without images."""
 
 from collections.abc import Iterator
-from importlib.resources import as_file, files
+from importlib.resources import as_file
 
 import numpy as np
 import pandas as pd
@@ -14,15 +14,10 @@ from trialwise.glm.betas import RegionSeries, fit_regions
 from trialwise.glm.designer import Designer
 from trialwise.io.confounds import MOTION
 from trialwise.io.scans import Scan
-from trialwise.simulate.cohort import (
-    DURATION,
-    Effects,
-    draw_gains,
-    frame_times,
-    regional_signals,
-    simulate_motion,
-    simulate_people,
-)
+from trialwise.paradigms.reversal.cohort import DURATION, STUDY_FILE, frame_times, simulate_people
+from trialwise.paradigms.reversal.planted import Effects, draw_gains, plant_activity
+from trialwise.simulate.bold import regional_signals
+from trialwise.simulate.noise import simulate_motion
 from trialwise.stages.inputs.modelled_events import PREFIX
 from trialwise.study.definition import Study
 from trialwise.study.loading import load_study
@@ -34,7 +29,7 @@ TARGETS = {"outcome_x_delta": "vs", "outcome_x_alpha": "dmpfc", "ppi": "vs"}
 
 def simulated_study() -> Study:
     """The study file that `simulate_study` writes."""
-    with as_file(files("trialwise.simulate") / "study.toml") as path:
+    with as_file(STUDY_FILE) as path:
         return load_study(path)
 
 
@@ -79,10 +74,11 @@ def _analyse(
 ) -> pd.DataFrame:
     gains = draw_gains(effects, pd.Series([group] * COPIES), rng)
     runs = [run for _, run in truth.groupby("run")]
+    activities = [plant_activity(run, gains, effects) for run in runs]
     designer = Designer(study, [_scan(study, times, rng) for _ in runs], _events(study, fitted))
 
     def simulate(one_seed: bool) -> list[np.ndarray]:
-        signals = [regional_signals(run, times, gains, effects, rng, one_seed) for run in runs]
+        signals = [regional_signals(activity, times, rng, one_seed) for activity in activities]
         return [np.vstack([run[name] for run in signals])[designer.kept] for name in REGIONS]
 
     # A PPI's copies share its design, and so its seed. The GLMs' share no noise, which keeps the pool's error small.
