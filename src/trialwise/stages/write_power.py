@@ -7,17 +7,23 @@ import pandas as pd
 
 from trialwise.io import names
 from trialwise.io.fingerprints import digest
-from trialwise.io.outputs import Outputs
+from trialwise.io.outputs import Draft, Origin, Outputs
 from trialwise.report.figures import to_svg
 from trialwise.report.plots import plot_power
 from trialwise.simulate.power import estimate_power
 
+FIGURE_SIZE = (7, 4)  # inches
+
 
 def write_power(folder: Path, **settings: Any) -> pd.DataFrame:
+    """Write the table of `estimate_power(**settings)` and its figure, unless they are current."""
+
+    def write(draft: Draft) -> None:
+        table = estimate_power(**settings)
+        draft.table(names.POWER, table)
+        draft.text(names.POWER_FIGURE, to_svg(lambda ax: plot_power(table, ax), FIGURE_SIZE))
+
     outputs = Outputs(folder.absolute())
     outputs.claim()
-    table = estimate_power(**settings)
-    with outputs.writing("power", digest(settings), settings) as draft:
-        draft.table(names.POWER, table)
-        draft.text(names.POWER_FIGURE, to_svg(lambda ax: plot_power(table, ax), (7, 4)))
-    return table
+    outputs.update("power", Origin(digest(settings), settings), write)
+    return outputs.table(names.POWER)
