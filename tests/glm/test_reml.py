@@ -9,9 +9,10 @@ from statsmodels.api import GLS
 from support import REFERENCE, read
 
 from trialwise import ArmaFirstLevelModel
-from trialwise.glm.arma import Grid, lag_one
+from trialwise.glm.arma import DEFAULT_GRID, lag_one
 from trialwise.glm.basis import Basis
-from trialwise.glm.regression import Model, fit_series, t_to_z
+from trialwise.glm.regression import Model, fit_series
+from trialwise.glm.zscores import t_to_z
 
 
 @pytest.mark.parametrize("name", ["uncensored", "censored"])
@@ -67,7 +68,7 @@ def correlation(volumes, a, b):
 
 def test_equals_dense_reml_and_statsmodels(rng):
     model, design, y = censored_problem(rng, 4, 60)
-    fit, pairs, criteria = fit_series(model, y), Grid.named("default").tenths / 10, []
+    fit, pairs, criteria = fit_series(model, y), DEFAULT_GRID.tenths / 10, []
     assert pairs[:, 0].max() == 0.9
     for pair in pairs:
         inverse = np.linalg.inv(correlation(model.volumes, *pair))

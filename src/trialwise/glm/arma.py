@@ -1,32 +1,38 @@
 """ARMA(1,1) noise, e[t] = a e[t-1] + w[t] + b w[t-1], seen through a Kalman filter.
 
-The correlation at lag k is lambda a^(k-1), so one number carries the past: the prediction of the next
-volume. The inverse correlation matrix R^-1 is thus applied in linear time, whatever the gaps. `gaps[t]`
-counts the volumes skipped before row t, and is infinite where a run starts.
+The correlation at lag k is lambda a^(k-1), so one number carries the past: the prediction of the
+next volume. The inverse correlation matrix R^-1 is thus applied in linear time, whatever the gaps.
+`gaps[t]` counts the volumes skipped before row t, and is infinite where a run starts. In the
+kernels, `known` is the variance of the prediction: the share of the next volume that the past
+explains.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
 
 import numpy as np
 
 from trialwise.compute import kernel
 
-LARGEST_A = {"default": 9, "afni": 8}  # in tenths
 LANES = 256  # series filtered side by side; their state stays in the first-level cache
 
 
 @dataclass(frozen=True)
 class Grid:
-    """The pairs (a, b) that are searched, in tenths. The first is white noise."""
+    """The pairs (a, b) that are searched: white noise, then all with a positive correlation."""
 
-    tenths: np.ndarray  # (points, 2)
+    largest_a: int  # in tenths
+    largest_b: int  # in tenths, of either sign
+    in_stages: bool  # search every other value first, and then around the best of those
 
-    @classmethod
-    def named(cls, name: str) -> "Grid":
-        pairs = [(a, b) for a in range(LARGEST_A[name] + 1) for b in range(-8, 9) if a + b > 0]
-        return cls(np.array([(0, 0), *pairs]))
+    @cached_property
+    def tenths(self) -> np.ndarray:
+        """a and b in tenths: shape (pairs, 2)."""
+        a_values = range(self.largest_a + 1)
+        b_values = range(-self.largest_b, self.largest_b + 1)
+        correlated = [(a, b) for a in a_values for b in b_values if a + b > 0]
+        return np.array([(0, 0), *correlated])
 
     def __len__(self) -> int:
         return len(self.tenths)
@@ -36,13 +42,17 @@ class Grid:
         return self.tenths[:, 0] / 10
 
     @property
-    def lag_one(self) -> np.ndarray:
-        return lag_one(*self.tenths.T / 10)
+    def b(self) -> np.ndarray:
+        return self.tenths[:, 1] / 10
 
 
-def lag_one(a: Any, b: Any) -> np.ndarray:
-    """The correlation between adjacent volumes."""
-    return (a + b) * (1 + a * b) / (1 + 2 * a * b + b**2)
+DEFAULT_GRID = Grid(largest_a=9, largest_b=8, in_stages=False)
+AFNI_GRID = Grid(largest_a=8, largest_b=8, in_stages=True)  # as 3dREMLfit searches by default
+
+
+def lag_one(a: np.ndarray | float, b: np.ndarray | float) -> np.ndarray:
+    """The correlation between adjacent volumes, lambda."""
+    return np.divide((a + b) * (1 + a * b), 1 + 2 * a * b + b**2)
 
 
 def find_gaps(volumes: Sequence[np.ndarray]) -> np.ndarray:
@@ -52,7 +62,10 @@ def find_gaps(volumes: Sequence[np.ndarray]) -> np.ndarray:
 
 @kernel
 def _advance(known: float, a: float, lag_one: float, one: float) -> tuple[float, float, float]:
-    """From the prediction's variance: the innovation's precision, the gain, and the next such variance."""
+    """One step of the filter: the innovation's precision, the Kalman gain, and the next `known`.
+
+    `one` is 1 in the caller's type, which keeps single precision from being widened.
+    """
     precision = one / (one - known)
     covariance = lag_one - a * known
     gain = covariance * precision
@@ -74,11 +87,15 @@ def log_determinants(gaps: np.ndarray, a: np.ndarray, lag_one: np.ndarray) -> np
 
 
 @kernel
-def energies(y: np.ndarray, gaps: np.ndarray, a: np.ndarray, lag_one: np.ndarray) -> np.ndarray:
+def sums_of_squares(
+    y: np.ndarray, gaps: np.ndarray, a: np.ndarray, lag_one: np.ndarray
+) -> np.ndarray:
     """y' R^-1 y for every pair and every column of y (rows, series): shape (pairs, series)."""
-    real, result = y.dtype.type, np.zeros((len(a), y.shape[1]), y.dtype)
+    real = y.dtype.type
+    result = np.zeros((len(a), y.shape[1]), y.dtype)
     for first in range(0, y.shape[1], LANES):
-        predictions, known = np.zeros((len(a), LANES), y.dtype), np.zeros(len(a))
+        predictions = np.zeros((len(a), LANES), y.dtype)
+        known = np.zeros(len(a))
         totals = np.zeros_like(predictions)
         width = min(LANES, y.shape[1] - first)
         for t in range(len(y)):
@@ -88,7 +105,10 @@ def energies(y: np.ndarray, gaps: np.ndarray, a: np.ndarray, lag_one: np.ndarray
                     predictions[pair] *= real(a[pair] ** gaps[t])
                     known[pair] *= a[pair] ** (2 * gaps[t])
                 precision, gain, known[pair] = _advance(known[pair], a[pair], lag_one[pair], 1.0)
-                weight, step, carry = real(precision), real(gain), real(a[pair])
+                # In y's type, or the inner loop would run in double precision.
+                weight = real(precision)
+                step = real(gain)
+                carry = real(a[pair])
                 for i in range(width):
                     innovation = row[i] - predictions[pair, i]
                     totals[pair, i] += weight * innovation * innovation
@@ -100,8 +120,12 @@ def energies(y: np.ndarray, gaps: np.ndarray, a: np.ndarray, lag_one: np.ndarray
 @kernel
 def decorrelate(y: np.ndarray, gaps: np.ndarray, a: np.ndarray, lag_one: np.ndarray) -> np.ndarray:
     """R^-1 y, where each column of y (rows, series) has a pair of its own, given in y's type."""
-    one, result, gains = y.dtype.type(1), np.empty_like(y), np.empty_like(y)
-    state, known = np.zeros_like(a), np.zeros_like(a)
+    one = y.dtype.type(1)
+    result = np.empty_like(y)
+    gains = np.empty_like(y)
+    state = np.zeros_like(a)
+    known = np.zeros_like(a)
+    # Forwards, the filter gives each innovation over its variance.
     for t in range(len(y)):
         if gaps[t]:
             decay = _decay(a, gaps[t])
@@ -110,14 +134,17 @@ def decorrelate(y: np.ndarray, gaps: np.ndarray, a: np.ndarray, lag_one: np.ndar
         for i in range(len(a)):
             precision, gain, known[i] = _advance(known[i], a[i], lag_one[i], one)
             innovation = y[t, i] - state[i]
-            result[t, i], gains[t, i] = precision * innovation, gain
+            result[t, i] = precision * innovation
+            gains[t, i] = gain
             state[i] = a[i] * state[i] + gain * innovation
+    # Backwards, its transpose. With a falling range, the inner loop would not be vectorised.
     state[:] = 0
-    # The filter's transpose. With a falling range in place of this array, the inner loop is not vectorised.
     for t in np.arange(len(y))[::-1]:
         for i in range(len(a)):
-            z = result[t, i] + gains[t, i] * state[i]
-            result[t, i], state[i] = z, a[i] * state[i] - z
+            value = result[t, i] + gains[t, i] * state[i]
+            next_state = a[i] * state[i] - value
+            result[t, i] = value
+            state[i] = next_state
         if gaps[t]:
             state *= _decay(a, gaps[t])
     return result
@@ -125,6 +152,7 @@ def decorrelate(y: np.ndarray, gaps: np.ndarray, a: np.ndarray, lag_one: np.ndar
 
 @kernel
 def _decay(a: np.ndarray, gap: float) -> np.ndarray:
+    """a ** gap, by multiplication, which is quicker for the short gaps that censoring leaves."""
     if np.isinf(gap):
         return np.zeros_like(a)
     result = a.copy()

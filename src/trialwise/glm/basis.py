@@ -8,7 +8,8 @@ from trialwise.compute import run_slices
 from trialwise.errors import InputError
 
 TOLERANCE = 1e-7  # below this, a combination of unit-length columns counts as zero
-FEWEST_DOF = 5
+ESTIMABLE_WITHIN = 1e-5  # the share of a contrast that rounding may put outside the design's span
+FEWEST_DOF = 5  # with fewer, the noise cannot be estimated
 
 
 def orthonormal(columns: np.ndarray) -> np.ndarray:
@@ -24,18 +25,36 @@ def residualise(y: np.ndarray, columns: np.ndarray) -> np.ndarray:
 
 
 def _lengths(columns: np.ndarray) -> np.ndarray:
+    """The columns' lengths, with 1 for an empty one so that they can be divided by."""
     lengths = np.linalg.norm(columns, axis=0)
     return np.where(lengths > 0, lengths, 1)
 
 
+def _own_and_shared(
+    design: np.ndarray, runs: Sequence[slice]
+) -> tuple[list[np.ndarray], np.ndarray]:
+    """A basis of each run's own columns, and one of what the other columns add to them."""
+    is_present = np.array([design[rows].any(axis=0) for rows in runs])
+    n_runs_present = is_present.sum(axis=0)
+    shared = design[:, n_runs_present > 1]
+    own = []
+    for rows, in_run in zip(runs, is_present, strict=True):
+        vectors = orthonormal(design[rows][:, in_run & (n_runs_present == 1)])
+        shared[rows] -= vectors @ (vectors.T @ shared[rows])
+        own.append(vectors)
+    return own, orthonormal(shared)
+
+
 class Basis:
-    """Coordinates are ordered: each run's own, run by run, then the shared ones.
+    """The basis B. Coordinates are ordered: each run's own, run by run, then the shared ones.
 
     Attributes
     ----------
     runs : each run's rows.
     blocks : for each run, its rows of its own basis vectors and then of the shared ones.
     places : for each run, which coordinates the columns of its block are.
+    rank, n_shared : the number of all basis vectors, and of those that span several runs.
+    dof : the residual degrees of freedom.
     """
 
     def __init__(self, design: np.ndarray, run_lengths: Sequence[int]) -> None:
@@ -43,19 +62,13 @@ class Basis:
             raise InputError(
                 "the design holds values that are no numbers. Fill them in, or drop those columns."
             )
-        self.runs, self._scale = run_slices(run_lengths), _lengths(design)
+        self.runs = run_slices(run_lengths)
+        self._scale = _lengths(design)
         design = design / self._scale
-        present = np.array([design[rows].any(axis=0) for rows in self.runs])
-        is_own = present & (present.sum(axis=0) == 1)
-        own = [
-            orthonormal(design[rows][:, mine]) for rows, mine in zip(self.runs, is_own, strict=True)
-        ]
-        shared = design[:, present.sum(axis=0) > 1]
-        for rows, vectors in zip(self.runs, own, strict=True):
-            shared[rows] -= vectors @ (vectors.T @ shared[rows])
-        shared = orthonormal(shared)
+        own, shared = _own_and_shared(design, self.runs)
+        n_own = [vectors.shape[1] for vectors in own]
         self.n_shared = shared.shape[1]
-        self.rank = sum(vectors.shape[1] for vectors in own) + self.n_shared
+        self.rank = sum(n_own) + self.n_shared
         self.dof = len(design) - self.rank
         if self.dof < FEWEST_DOF:
             raise InputError(
@@ -65,10 +78,8 @@ class Basis:
         self.blocks = [
             np.hstack([vectors, shared[rows]]) for rows, vectors in zip(self.runs, own, strict=True)
         ]
-        last = slice(self.rank - self.n_shared, self.rank)
-        self.places = [
-            np.r_[mine, last] for mine in run_slices([vectors.shape[1] for vectors in own])
-        ]
+        shared_places = slice(sum(n_own), self.rank)
+        self.places = [np.r_[own_places, shared_places] for own_places in run_slices(n_own)]
         self._design = self.coordinates(design)
         self._inverse = np.linalg.pinv(self._design, rtol=TOLERANCE / 100)
 
@@ -86,6 +97,10 @@ class Basis:
             np.matmul(block.astype(result.dtype), coordinates[place], out=result[rows])
         return result
 
+    def project(self, y: np.ndarray) -> np.ndarray:
+        """The least-squares fit of series in columns: shape (rows, series)."""
+        return self.expand(self.coordinates(y))
+
     def translate(self, contrasts: np.ndarray) -> np.ndarray:
         """Contrasts (rows) of the design's columns, as contrasts of the coordinates."""
         return contrasts / self._scale @ self._inverse
@@ -94,4 +109,4 @@ class Basis:
         """Which contrasts (rows) the data can determine."""
         scaled = contrasts / self._scale
         missed = np.linalg.norm(self.translate(contrasts) @ self._design - scaled, axis=1)
-        return missed < 1e-5 * np.linalg.norm(scaled, axis=1)
+        return missed < ESTIMABLE_WITHIN * np.linalg.norm(scaled, axis=1)

@@ -17,7 +17,8 @@ from trialwise.errors import InputError, listing, located, require
 from trialwise.glm.basis import Basis
 from trialwise.glm.design import NUISANCE, per_run, stack_runs
 from trialwise.glm.events import check_events
-from trialwise.glm.regression import Fit, Model, fit_voxels, t_to_z
+from trialwise.glm.regression import Fit, Model, fit_voxels
+from trialwise.glm.zscores import t_to_z
 from trialwise.spaces.volumes import common_mask, describe, load_image
 from trialwise.spaces.voxels import Voxels
 

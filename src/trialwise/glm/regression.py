@@ -2,44 +2,84 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 
 import numpy as np
-from nilearn.glm import Contrast
 from nilearn.glm.first_level import run_glm
-from scipy.signal import lfilter
 
 from trialwise.compute import map_threads
 from trialwise.errors import require
-from trialwise.glm.arma import find_gaps
+from trialwise.glm.arma import AFNI_GRID, DEFAULT_GRID, find_gaps
 from trialwise.glm.basis import Basis
-from trialwise.glm.reml import N_PROBES, ArmaRegression
+from trialwise.glm.reml import N_PROBES, ArmaRegression, Estimates
 from trialwise.spaces.voxels import Voxels
 
-NOISE_MODELS = ("arma11", "arma11_afni", "ar1", "ols")
-NILEARN_BYTES = (
-    2**26
-)  # of data in one call: nilearn factorises the design anew for each, and makes copies
+ARMA_GRIDS = {"arma11": DEFAULT_GRID, "arma11_afni": AFNI_GRID}
+NOISE_MODELS = (*ARMA_GRIDS, "ar1", "ols")
+AR_STEPS = 100  # nilearn rounds its AR(1) coefficient to hundredths
+# Of data in one call to nilearn, which factorises the design anew for each, and makes copies.
+NILEARN_BYTES = 2**26
+
+
+class NilearnRegression:
+    """nilearn's `ols` and `ar1`, with the interface of `ArmaRegression`."""
+
+    def __init__(self, basis: Basis, contrasts: np.ndarray, noise_model: str) -> None:
+        self._design = basis.expand(np.eye(basis.rank))
+        self._contrasts = basis.translate(contrasts)
+        self._noise_model = noise_model
+        a = np.arange(-AR_STEPS, AR_STEPS + 1) / AR_STEPS
+        self.noise = np.c_[a, np.zeros_like(a)]
+        # Filled in by `fit`, for the coefficients that occur.
+        self.covariances = np.zeros((len(a), len(contrasts), len(contrasts)))
+
+    def fit(self, y: np.ndarray) -> Estimates:
+        """Fit y (rows, series). Series that are all zero get no effects and white noise."""
+        n_series = y.shape[1]
+        effects = np.zeros((len(self._contrasts), n_series))
+        dispersion = np.zeros(n_series)
+        labels = np.full(n_series, self._label(0))
+        varying = np.flatnonzero(y.any(axis=0))
+        if len(varying):
+            coefficients, results = run_glm(y[:, varying], self._design, self._noise_model)
+            for coefficient, result in results.items():
+                series = varying[coefficients == coefficient]
+                label = self._label(float(coefficient))
+                effects[:, series] = self._contrasts @ result.theta
+                dispersion[series] = result.dispersion
+                labels[series] = label
+                self.covariances[label] = self._contrasts @ result.cov @ self._contrasts.T
+        return Estimates(effects, dispersion, labels)
+
+    @staticmethod
+    def _label(a: float) -> int:
+        """The row of `noise` that holds this AR(1) coefficient."""
+        return round(a * AR_STEPS) + AR_STEPS
+
+
+Regression = ArmaRegression | NilearnRegression
 
 
 @dataclass(frozen=True)
 class Model:
-    """A design's basis, the contrasts to estimate (rows), each run's retained volumes, and the noise model."""
+    """A design, what to estimate from it, and how the noise is modelled."""
 
     basis: Basis
-    contrasts: np.ndarray
-    volumes: Sequence[np.ndarray]
+    contrasts: np.ndarray  # (contrasts, design columns)
+    volumes: Sequence[np.ndarray]  # the numbers of each run's retained volumes
     noise_model: str = "arma11"
 
     @cached_property
-    def exhaustive(self) -> "ArmaRegression | NilearnRegression":
-        return self.regression(None)
+    def exhaustive(self) -> Regression:
+        """The regression that tries every pair of noise parameters on every series."""
+        return self.regression(probes=None)
 
-    def regression(self, probes: np.ndarray | None) -> "ArmaRegression | NilearnRegression":
+    def regression(self, probes: np.ndarray | None) -> Regression:
+        """The regression for this noise model. Typical series as `probes` make ARMA faster."""
         require("noise model", [self.noise_model], NOISE_MODELS)
-        if not self.noise_model.startswith("arma11"):
+        if self.noise_model not in ARMA_GRIDS:
             return NilearnRegression(self.basis, self.contrasts, self.noise_model)
-        grid = "afni" if self.noise_model == "arma11_afni" else "default"
+        grid = ARMA_GRIDS[self.noise_model]
         return ArmaRegression(self.basis, self.contrasts, find_gaps(self.volumes), grid, probes)
 
 
@@ -56,6 +96,7 @@ class Fit:
 
     @property
     def noise_maps(self) -> dict[str, np.ndarray]:
+        """Each series' ARMA parameters and noise SD."""
         return {
             "a": self.noise[self.labels, 0],
             "b": self.noise[self.labels, 1],
@@ -64,118 +105,44 @@ class Fit:
 
     @property
     def variances(self) -> np.ndarray:
-        return self.covariances.diagonal(axis1=1, axis2=2).T[:, self.labels] * self.dispersion
-
-
-class NilearnRegression:
-    """nilearn's `ols` and `ar1`, with the interface of `ArmaRegression`."""
-
-    def __init__(self, basis: Basis, contrasts: np.ndarray, noise_model: str) -> None:
-        self._design, self._contrasts = basis.expand(np.eye(basis.rank)), basis.translate(contrasts)
-        self._noise_model = noise_model
-        self.noise = np.c_[
-            np.arange(-100, 101) / 100, np.zeros(201)
-        ]  # nilearn's AR(1) has steps of 0.01
-        self.covariances = np.zeros((len(self.noise), len(contrasts), len(contrasts)))
-
-    def fit(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        effects, dispersion = np.zeros((len(self._contrasts), y.shape[1])), np.zeros(y.shape[1])
-        labels, varying = np.full(y.shape[1], 100), np.flatnonzero(y.any(axis=0))
-        names, results = (
-            run_glm(y[:, varying], self._design, self._noise_model) if len(varying) else ([], {})
-        )
-        for name, result in results.items():
-            series, label = varying[names == name], round(float(name) * 100) + 100
-            effects[:, series], dispersion[series] = (
-                self._contrasts @ result.theta,
-                result.dispersion,
-            )
-            labels[series], self.covariances[label] = (
-                label,
-                self._contrasts @ result.cov @ self._contrasts.T,
-            )
-        return effects, dispersion, labels
+        """Of the effects: shape (contrasts, series)."""
+        per_unit = self.covariances.diagonal(axis1=1, axis2=2).T
+        return per_unit[:, self.labels] * self.dispersion
 
 
 def fit_series(model: Model, y: np.ndarray) -> Fit:
     """Fit a few series (rows, series), searching the whole grid for each."""
     regression = model.exhaustive
-    return Fit(
-        *regression.fit(np.ascontiguousarray(y, float)),
-        regression.noise,
-        regression.covariances,
-        model.basis.dof,
-    )
+    estimates = regression.fit(np.ascontiguousarray(y, float))
+    return _gather(model, regression, [estimates])
 
 
 def fit_voxels(
     models: Sequence[Model], voxels: Voxels, n_jobs: int = 1
 ) -> tuple[list[Fit], np.ndarray]:
-    """Fit every model in one pass through the data. Also returns which voxels have a usable signal."""
+    """Fit every model in one pass through the data. Also returns which voxels are usable."""
     probes = voxels.sample(N_PROBES) if voxels.count > N_PROBES else None
     regressions = map_threads(lambda model: model.regression(probes), models, n_jobs)
-    by_nilearn = any(isinstance(regression, NilearnRegression) for regression in regressions)
-    step = max(1, NILEARN_BYTES // voxels.block_bytes) if by_nilearn else 1
+    blocks_at_once = 1
+    if any(isinstance(regression, NilearnRegression) for regression in regressions):
+        blocks_at_once = max(1, NILEARN_BYTES // voxels.block_bytes)
 
-    def fit_block(first: int) -> list:
-        y, usable = voxels.blocks(first, first + step)
-        return [usable, *(regression.fit(y) for regression in regressions)]
+    def fit_blocks(first: int) -> tuple[np.ndarray, list[Estimates]]:
+        y, usable = voxels.blocks(first, first + blocks_at_once)
+        return usable, [regression.fit(y) for regression in regressions]
 
-    usable, *results = zip(
-        *map_threads(fit_block, range(0, voxels.n_blocks, step), n_jobs), strict=True
+    results = map_threads(fit_blocks, range(0, voxels.n_blocks, blocks_at_once), n_jobs)
+    usable, by_block = zip(*results, strict=True)
+    by_model = zip(*by_block, strict=True)
+    return list(map(_gather, models, regressions, by_model)), np.concatenate(usable)
+
+
+def _gather(model: Model, regression: Regression, blocks: Sequence[Estimates]) -> Fit:
+    return Fit(
+        effects=np.hstack([block.effects for block in blocks]),
+        dispersion=np.hstack([block.dispersion for block in blocks]),
+        labels=np.hstack([block.labels for block in blocks]),
+        noise=regression.noise,
+        covariances=regression.covariances,
+        dof=model.basis.dof,
     )
-    fits = []
-    for model, regression, blocks in zip(models, regressions, results, strict=True):
-        effects, dispersion, labels = (
-            np.concatenate(parts, axis=-1) for parts in zip(*blocks, strict=True)
-        )
-        fits.append(
-            Fit(
-                effects,
-                dispersion,
-                labels,
-                regression.noise,
-                regression.covariances,
-                model.basis.dof,
-            )
-        )
-    return fits, np.concatenate(usable)
-
-
-def sample_residuals(model: Model, voxels: Voxels, count: int, n_jobs: int = 1) -> np.ndarray:
-    """Least-squares residuals of about `count` volumes, spread evenly over the runs: shape (volumes, voxels)."""
-    rows = slice(None, None, max(1, voxels.runs[-1].stop // count))
-
-    def of_block(block: int) -> np.ndarray:
-        y = voxels.blocks(block, block + 1)[0]
-        return y[rows] - model.basis.expand(model.basis.coordinates(y))[rows]
-
-    return np.hstack(map_threads(of_block, range(voxels.n_blocks), n_jobs))
-
-
-def residual_autocorrelation(model: Model, y: np.ndarray) -> np.ndarray:
-    """Each series' residual correlation at lag 1, before and after its noise model whitens it: shape (2, series)."""
-    fit, residuals = fit_series(model, y), y - model.basis.expand(model.basis.coordinates(y))
-    # Gaps are few, and are ignored here.
-    white = np.transpose(
-        [
-            lfilter([1, -a], [1, b], x)
-            for x, (a, b) in zip(residuals.T, fit.noise[fit.labels], strict=True)
-        ]
-    )
-    return np.array(
-        [(x[1:] * x[:-1]).sum(axis=0) / (x * x).sum(axis=0) for x in (residuals, white)]
-    )
-
-
-def t_to_z(t: np.ndarray, dof: int) -> np.ndarray:
-    """nilearn's z for these t, through a table on a scale where the two are all but proportional."""
-    knots, table = _z_table(dof)
-    return np.copysign(np.interp(np.sqrt(dof * np.log1p(t * t / dof)), knots, table), t)
-
-
-@lru_cache(maxsize=8)
-def _z_table(dof: int) -> tuple[np.ndarray, np.ndarray]:
-    knots = np.linspace(0, 38**0.5, 1024) ** 2
-    t = np.sqrt(dof * np.expm1(knots**2 / dof))
-    return knots, Contrast(t, np.ones_like(t), dof=dof).z_score()

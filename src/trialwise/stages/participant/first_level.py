@@ -14,7 +14,7 @@ from trialwise.glm.connectivity import (
     single_trial_betas,
 )
 from trialwise.glm.designer import Design, Designer
-from trialwise.glm.regression import residual_autocorrelation
+from trialwise.glm.residuals import residual_autocorrelation
 from trialwise.io import names
 from trialwise.io.fingerprints import digest
 from trialwise.io.outputs import Draft

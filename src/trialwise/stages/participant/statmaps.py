@@ -9,7 +9,9 @@ from nibabel.affines import voxel_sizes
 from trialwise.compute import map_threads
 from trialwise.glm.betas import locate
 from trialwise.glm.designer import Design
-from trialwise.glm.regression import Fit, fit_voxels, sample_residuals, t_to_z
+from trialwise.glm.regression import Fit, fit_voxels
+from trialwise.glm.residuals import sample_residuals
+from trialwise.glm.zscores import t_to_z
 from trialwise.group.smoothness import ACF, estimate_acf
 from trialwise.io.fingerprints import digest
 from trialwise.io.outputs import Draft
