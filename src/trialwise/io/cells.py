@@ -10,33 +10,41 @@ from trialwise.labels import match_key
 
 ABSENT = {"", "n/a", "na", "nan", "null", "#n/a", "<na>"}
 STOPS = ".,;:"
+FILE_AND_LINE = ["file", "line"]  # the index of rows that come from several files
+THOUSANDS = r"[+-]?[1-9]\d{0,2},\d{3}"
 
 
 def to_numbers(column: pd.Series) -> pd.Series:
-    """A column as floats, NaN where empty. An error names the first row that is no number by the column's index."""
+    """A column as floats, NaN where empty. An error names the first row that is no number."""
     try:
         return column.astype(float)
     except (ValueError, TypeError):
         text = column.astype("str")
-    commas = text[text.str.contains(",", na=False)]
-    might_be_thousands = commas.str.fullmatch(r"[+-]?[1-9]\d{0,2},\d{3}").all()
-    numbers = pd.to_numeric(
-        text if might_be_thousands else text.str.replace(",", "."), errors="coerce"
-    ).astype(float)
-    if (bad := numbers.isna() & column.notna()).any():
+    if _has_decimal_commas(text):
+        text = text.str.replace(",", ".")
+    numbers = pd.to_numeric(text, errors="coerce").astype(float)
+    is_bad = numbers.isna() & column.notna()
+    if is_bad.any():
         raise InputError(
-            f"{row_name(column.index[bad])}: {column.name} is {column[bad].iloc[0]!r}. Write plain numbers with a "
-            "decimal point, and n/a where there is none."
+            f"{row_name(column.index[is_bad])}: {column.name} is {column[is_bad].iloc[0]!r}. "
+            "Write plain numbers with a decimal point, and n/a where there is none."
         )
     return numbers
 
 
+def _has_decimal_commas(text: pd.Series) -> bool:
+    """Whether some comma cannot be a separator of thousands, as the one in 1,234 can."""
+    with_comma = text[text.str.contains(",", na=False)]
+    return not with_comma.str.fullmatch(THOUSANDS).all()
+
+
 def row_name(index: pd.Index) -> str:
     """Where the first of these rows stands."""
-    if index.names == ["file", "line"]:
-        file = index[0][0]
-        return f"{file}: line {listing((line for name, line in index if name == file), 4)}"
-    return f"{index.name or 'row'} {index[0]}"
+    if index.names != FILE_AND_LINE:
+        return f"{index.name or 'row'} {index[0]}"
+    first_file, _ = index[0]
+    lines = [line for file, line in index if file == first_file]
+    return f"{first_file}: line {listing(lines, most=4)}"
 
 
 def infer_numbers(column: pd.Series) -> pd.Series:
@@ -50,8 +58,10 @@ def infer_numbers(column: pd.Series) -> pd.Series:
 def is_among(column: pd.Series, values: Iterable[str]) -> np.ndarray:
     """Which cells equal one of the values; "n/a" stands for the empty ones."""
     wanted = {match_key(value) for value in values}
-    codes, seen = pd.factorize(column.to_numpy())
-    return np.array([*(match_key(value) in wanted for value in seen), bool(wanted & ABSENT)])[codes]
+    codes, distinct = pd.factorize(column.to_numpy())
+    is_wanted = [match_key(value) in wanted for value in distinct]
+    is_wanted.append(not wanted.isdisjoint(ABSENT))  # last, since an empty cell's code is -1
+    return np.array(is_wanted)[codes]
 
 
 def select(
@@ -67,15 +77,14 @@ def select(
 
 
 def refuse_slips(column: pd.Series, values: Sequence[str]) -> None:
-    """A row that misses one of the values by a stray full stop would count as something else in silence."""
-    wanted = set(map(match_key, values))
-    for value in pd.unique(column.to_numpy()):
-        if (
-            isinstance(value, str)
-            and match_key(value) not in wanted
-            and match_key(value.rstrip(STOPS)) in wanted
-        ):
+    """Refuse a cell that misses a value by a stray full stop, and would count as something else."""
+    wanted = {match_key(value) for value in values}
+    for cell in pd.unique(column.to_numpy()):
+        if not isinstance(cell, str) or match_key(cell) in wanted:
+            continue
+        meant = cell.rstrip(STOPS)
+        if match_key(meant) in wanted:
             raise InputError(
-                f"{row_name(column.index[column == value])}: {column.name} is {value!r}, which is nearly "
-                f"{value.rstrip(STOPS)}. Correct it, or give it a clearly different name."
+                f"{row_name(column.index[column == cell])}: {column.name} is {cell!r}, which is "
+                f"nearly {meant}. Correct it, or give it a clearly different name."
             )

@@ -1,4 +1,4 @@
-"""Read a run's confounds: fMRIPrep's table, or the motion file of SPM, FSL or AFNI."""
+"""Choose a run's confounds from fMRIPrep's table or a motion file, and find its displacement."""
 
 import re
 from collections.abc import Sequence
@@ -12,9 +12,15 @@ import pandas as pd
 
 from trialwise.errors import InputError, located, unknown
 from trialwise.io.cells import to_numbers
-from trialwise.io.tables import read_lines, read_table
+from trialwise.io.motion_files import ROTATIONS, TRANSLATIONS, read_motion_file
+from trialwise.io.tables import read_table
 
-MOTION = ["trans_x", "trans_y", "trans_z", "rot_x", "rot_y", "rot_z"]
+MOTION = TRANSLATIONS + ROTATIONS
+HEAD_RADIUS = 50  # mm (Power et al., 2012)
+MILLIMETRES_PER_UNIT = np.repeat([1, HEAD_RADIUS], 3)  # of the columns in MOTION
+DISPLACEMENT = "framewise_displacement"
+UNSTEADY = "non_steady_state_outlier"
+COSINE = "cosine"
 STRATEGIES = {
     "motion": MOTION,
     "wm_csf": ["white_matter", "csf"],
@@ -25,23 +31,22 @@ STRATEGIES = {
     "scrub": [],  # censoring is always on
     "non_steady_state": [],
 }
-# Each program's order of columns, and its rotations' unit in radians.
-MOTION_FORMATS = {
-    "spm": (MOTION, 1.0),
-    "fsl": (MOTION[3:] + MOTION[:3], 1.0),
-    "afni": (["rot_z", "rot_x", "rot_y", "trans_z", "trans_x", "trans_y"], np.pi / 180),
-}
-MOTION_FILES = {"rp_*.txt": "spm", "*.par": "fsl", "*.1D": "afni"}
+FOR_CENSORING = (DISPLACEMENT, f"{UNSTEADY}*", *MOTION)
 OLD_NAMES = {"x": "trans_x", "y": "trans_y", "z": "trans_z", "std_d_v_a_r_s": "std_dvars"}
-HEAD_RADIUS = 50  # mm (Power et al., 2012)
-MILLIMETRES_PER_UNIT = np.repeat([1, HEAD_RADIUS], 3)  # of the columns in MOTION
-OPTIONAL = "outlier|aroma_motion"  # columns that a still run does not have
-ALWAYS = ["framewise_displacement", "non_steady_state_outlier*", *MOTION]
+OPTIONAL = re.compile("outlier|aroma_motion")  # columns that a still run does not have
+BETWEEN_VOLUMES = re.compile("derivative|displacement|dvars|rmsd")  # so without a first value
 
 
 @dataclass(frozen=True)
 class Confounds:
-    """The chosen columns, each volume's framewise displacement (if known), and the volumes before steady state."""
+    """One run's confounds.
+
+    Attributes
+    ----------
+    table : the chosen columns.
+    displacement : each volume's framewise displacement in mm, if it is known.
+    unsteady : which volumes come before steady state.
+    """
 
     table: pd.DataFrame
     displacement: np.ndarray | None
@@ -52,51 +57,74 @@ def read_confounds(
     path: Path, wanted: Sequence[str], motion_format: str | None, has_drift: bool
 ) -> Confounds:
     """With `has_drift` the design has cosines of its own, so the file's are left out."""
-    patterns = [pattern for name in wanted for pattern in STRATEGIES.get(name, [_modern(name)])]
-    patterns = [pattern for pattern in patterns if not (has_drift and pattern.startswith("cosine"))]
-    table, names = _read(path, (*patterns, *ALWAYS), motion_format)
+
+    def is_allowed(name: str) -> bool:
+        return not (has_drift and name.startswith(COSINE))
+
+    patterns = tuple(filter(is_allowed, _patterns_of(wanted)))
+    table, all_names = _read(path, patterns + FOR_CENSORING, motion_format)
     with located(path):
-        for pattern in patterns:
-            if not any(fnmatchcase(name, pattern) for name in table) and not re.search(
-                OPTIONAL, pattern
-            ):
-                raise InputError(
-                    f"{unknown('confound', pattern, names)} See `confounds` under [first_level]."
-                )
-        chosen = [
-            name
-            for name in table
-            if _matches(name, tuple(patterns)) and not (has_drift and name.startswith("cosine"))
-        ]
-        numbers = _to_numbers(table)
-        displacement = None
-        if "framewise_displacement" in numbers:
-            displacement = _complete(numbers, "framewise_displacement", table.index, leading=0.0)
-        elif set(MOTION) <= set(numbers):
-            motion = np.column_stack([_complete(numbers, name, table.index) for name in MOTION])
-            displacement = np.abs(np.diff(motion, axis=0, prepend=motion[:1])) @ np.repeat(
-                [1, HEAD_RADIUS], 3
+        _require_matches(patterns, all_names)
+        columns = _Columns(table)
+        displacement = _displacement(columns)
+        flags = columns.stack([name for name in columns.names if name.startswith(UNSTEADY)])
+        chosen = [name for name in columns.names if _matches(name, patterns) and is_allowed(name)]
+        chosen_table = pd.DataFrame(columns.stack(chosen), columns=chosen)
+    return Confounds(chosen_table, displacement, unsteady=np.count_nonzero(flags, axis=1) > 0)
+
+
+class _Columns:
+    """A table's columns as numbers, which must be complete only where they are used."""
+
+    def __init__(self, table: pd.DataFrame) -> None:
+        self.names = list(table.columns)
+        self._lines = table.index
+        try:
+            values = np.array(table.to_numpy().T, float)
+        except ValueError:  # column by column is slower, but names the cell
+            values = np.array([to_numbers(column) for _, column in table.items()])
+        self._values = dict(zip(self.names, values, strict=True))
+
+    def complete(self, name: str) -> np.ndarray:
+        """A column without gaps. Only the first value of a change between volumes is filled in."""
+        values = self._values[name]
+        if BETWEEN_VOLUMES.search(name) and len(values) > 1 and np.isnan(values[0]):
+            values[0] = 0.0 if name == DISPLACEMENT else values[1]
+        is_gap = ~np.isfinite(values)
+        if is_gap.any():
+            raise InputError(
+                f"{self._lines.name} {self._lines[is_gap][-1]} has no value for {name}. Fill it "
+                "in, or leave that confound out."
             )
-        flags = [
-            _complete(numbers, name, table.index)
-            for name in numbers
-            if name.startswith("non_steady_state_outlier")
-        ]
-        columns = np.reshape(
-            [_complete(numbers, name, table.index) for name in chosen], (len(chosen), len(table))
-        )
-        return Confounds(
-            pd.DataFrame(columns.T, columns=chosen),
-            displacement,
-            np.any([np.zeros(len(table)), *flags], axis=0),
-        )
+        return values
+
+    def stack(self, names: list[str]) -> np.ndarray:
+        """Complete columns, of shape (volumes, names)."""
+        columns = [self.complete(name) for name in names]
+        return np.reshape(columns, (len(names), len(self._lines))).T
 
 
-def _to_numbers(table: pd.DataFrame) -> dict[str, np.ndarray]:
-    try:
-        return dict(zip(table, np.array(table.to_numpy().T, float), strict=True))
-    except ValueError:  # column by column, which names the cell
-        return {name: to_numbers(column).to_numpy(copy=True) for name, column in table.items()}
+def _displacement(columns: _Columns) -> np.ndarray | None:
+    """Framewise displacement as the file gives it, or else from the motion parameters."""
+    if DISPLACEMENT in columns.names:
+        return columns.complete(DISPLACEMENT)
+    if set(MOTION) <= set(columns.names):
+        motion = columns.stack(MOTION)
+        steps = np.diff(motion, axis=0, prepend=motion[:1])
+        return np.abs(steps) @ MILLIMETRES_PER_UNIT
+    return None
+
+
+def _patterns_of(wanted: Sequence[str]) -> list[str]:
+    """Each wanted name is a strategy, a column or a pattern of columns."""
+    return [pattern for name in wanted for pattern in STRATEGIES.get(name, [_modern(name)])]
+
+
+def _require_matches(patterns: Sequence[str], names: list[str]) -> None:
+    for pattern in patterns:
+        if not OPTIONAL.search(pattern) and not any(fnmatchcase(name, pattern) for name in names):
+            error = unknown("confound", pattern, names)
+            raise InputError(f"{error} See `confounds` under [first_level].")
 
 
 def _read(
@@ -105,14 +133,16 @@ def _read(
     """The columns that match, under their modern names, and the names of all."""
     if path.suffix.lower() not in (".tsv", ".csv"):
         with located(path):
-            return _read_motion(path, motion_format), MOTION
-    names: list[str] = []
+            return read_motion_file(path, motion_format), MOTION
+    all_names = []
 
     def keep(name: str) -> bool:
-        names.append(_modern(name))
-        return _matches(names[-1], patterns)
+        modern = _modern(name)
+        all_names.append(modern)
+        return _matches(modern, patterns)
 
-    return read_table(path, keep=keep).rename(columns=_modern), names
+    table = read_table(path, keep=keep)  # fMRIPrep writes hundreds of columns
+    return table.rename(columns=_modern), all_names
 
 
 @lru_cache(maxsize=4096)
@@ -125,45 +155,3 @@ def _modern(name: str) -> str:
     """fMRIPrep's names since version 1.2: RotX is rot_x, and aCompCor00 is a_comp_cor_00."""
     name = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=Cor)(?=[\d*])", "_", name).lower()
     return OLD_NAMES.get(name, name)
-
-
-def _read_motion(path: Path, motion_format: str | None) -> pd.DataFrame:
-    motion_format = motion_format or next(
-        (name for glob, name in MOTION_FILES.items() if path.match(glob)), None
-    )
-    if motion_format is None:
-        raise InputError(
-            'the order and units of its columns are unknown. Set [data] motion_format to "spm", "fsl" or "afni", '
-            "or give a .tsv file with a header."
-        )
-    names, unit = MOTION_FORMATS[motion_format]
-    try:
-        table = pd.DataFrame(np.loadtxt([*read_lines(path), "0 " * 6], ndmin=2)[:-1], columns=names)
-    except ValueError as error:
-        raise InputError(
-            f"not six columns of numbers ({error}). Give the motion parameters alone."
-        ) from None
-    table[MOTION[3:]] *= unit
-    if np.ptp(table[MOTION[3:]].to_numpy(), axis=0).max(initial=0) > 0.5:
-        raise InputError(
-            f"read as {motion_format}, the head turns by over 28 degrees. Check [data] motion_format."
-        )
-    return table.set_axis(pd.RangeIndex(1, len(table) + 1, name="row"))
-
-
-def _complete(
-    numbers: dict[str, np.ndarray], name: str, lines: pd.Index, leading: float | None = None
-) -> np.ndarray:
-    """A column without gaps. Differences between volumes have no first value, and only that one is filled."""
-    values = numbers[name]
-    if (
-        re.search("derivative|displacement|dvars|rmsd", name)
-        and len(values) > 1
-        and np.isnan(values[0])
-    ):
-        values[0] = values[1] if leading is None else leading
-    if (gaps := ~np.isfinite(values)).any():
-        raise InputError(
-            f"{lines.name} {lines[gaps][-1]} has no value for {name}. Fill it in, or leave that confound out."
-        )
-    return values

@@ -1,20 +1,24 @@
-"""One run's files, and the labels of participants, sessions and runs."""
+"""One run's files, and the order of a participant's runs."""
 
 import re
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import pandas as pd
-
 from trialwise.errors import InputError, listing
-from trialwise.io.cells import row_name
-from trialwise.labels import id_key
+from trialwise.labels import id_key, natural_order
+from trialwise.study.sections import Data
+
+RUN_KEYS = ["participant_id", "session", "task", "run"]
 
 
 @dataclass(frozen=True)
 class Run:
-    """Where a run's data are. `problem` says why its images cannot be used, which behaviour alone does not mind."""
+    """Where a run's data are.
+
+    `problem` says why its images cannot be used, which does not stop an analysis of behaviour.
+    """
 
     participant_id: str
     run: str
@@ -32,33 +36,53 @@ class Run:
     @property
     def signal(self) -> Path:
         """The image, or the table that stands in for it."""
+        if self.problem:
+            raise InputError(self.problem)
         path = self.bold or self.timeseries
-        if self.problem or not path:
-            raise InputError(
-                self.problem or f"{self.events}: this run has no `bold` or `timeseries`. Give one."
-            )
+        if path is None:
+            raise InputError(f"{self.events}: this run has no `bold` or `timeseries`. Give one.")
         return path
 
 
-def spell_ids(column: pd.Series, known: Iterable[str] = ()) -> pd.Series:
-    """Participant ids as `sub-<label>`, spelt as in `known` where they match one."""
-    if column.isna().any():
-        raise InputError(
-            f"{row_name(column.index[column.isna()])} has no participant_id. Fill it in, or remove the row."
+def without_leading_zeros(run: str) -> str:
+    """In BIDS a run is an index, so run-01 is run 1."""
+    return re.sub(r"^0+(?=\d)", "", run)
+
+
+def order_runs(runs: Sequence[Run], data: Data) -> list[Run]:
+    """Sort by session, task and run, and refuse runs whose order that leaves open.
+
+    Runs with names, such as "training", keep the order that they came in.
+    """
+    sessions = [id_key(name) for name in data.sessions]
+    are_numbered = all(run.run.isdecimal() for run in runs)
+
+    def position(run: Run) -> tuple:
+        return (
+            _place(id_key(run.session), sessions),
+            tuple(natural_order(run.session)),
+            _place(run.task, data.task),
+            int(run.run) if are_numbered else 0,
         )
-    known = set(known)
-    own = {
-        name: "sub-" + re.sub(r"^sub-|(?<=\d)\.0$", "", name, flags=re.IGNORECASE)
-        for name in column.unique()
-    }
-    spellings: dict[str, set[str]] = {}
-    for name in known or own.values():
-        spellings.setdefault(id_key(name), set()).add(name)
-    for name, full in own.items():
-        matches = {full} if full in known else spellings.get(id_key(name), {full})
-        if len(matches) > 1:
-            raise InputError(
-                f"the ids {listing(sorted(matches))} may be one person or several. Spell each in one way."
-            )
-        own[name] = next(iter(matches))
-    return column.map(own).astype("str")
+
+    ordered = sorted(runs, key=position)
+    by_label = defaultdict(list)
+    for run in ordered:
+        by_label[position(run), run.run].append(run)
+    for alike in by_label.values():
+        if len(alike) > 1:
+            raise _ambiguous_order(alike)
+    return ordered
+
+
+def _place(label: str | None, listed: Sequence[str]) -> int:
+    return listed.index(label) if label in listed else 0
+
+
+def _ambiguous_order(alike: list[Run]) -> InputError:
+    names = sorted({path.name for run in alike for path in (run.events, run.bold) if path})
+    return InputError(
+        f"{alike[0].events.parent}: several files are run {alike[0].run} ({listing(names)}). "
+        "Number the runs in the order played, or choose with [data] entities, such as "
+        'entities = { dir = "AP" }.'
+    )

@@ -8,60 +8,54 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-FORMULA = r"^(?=[=+\-@\t\r'])(?![+-]?\d*\.?\d+$)"  # text that a spreadsheet would run, or that starts with the guard
+FLOAT_FORMAT = "%.12g"
+GUARD = "'"
+# The start of text that a spreadsheet would run, or that begins with the guard itself.
+NEEDS_GUARD = re.compile(r"^(?=[=+\-@\t\r'])(?![+-]?\d*\.?\d+$)")
+# Columns that hold labels in every table, even where those look like numbers.
+LABELS = ("participant_id", "session", "task", "run", "roi", "groups", "choice", "offered")
+TASK_LABELS = ("best", "instructed")
 
 
 def write_table(table: pd.DataFrame, path: Path) -> None:
     """Write a TSV. Text that a spreadsheet would take for a formula gets a leading apostrophe."""
-
-    def guard(cell: object) -> object:
-        return re.sub(FORMULA, "'", cell) if isinstance(cell, str) else cell
-
-    if all(dtype.kind == "f" for dtype in table.dtypes) and not table.isna().any(axis=None):
-        with path.open(
-            "w", encoding="utf-8", newline=""
-        ) as file:  # ten times as fast, for designs and series
-            csv.writer(file, delimiter="\t", lineterminator="\n").writerow(
-                map(guard, table.columns)
-            )
-            np.savetxt(file, table.to_numpy(), "%.12g", "\t")
+    if all(dtype.kind == "f" for dtype in table.dtypes) and table.notna().all(axis=None):
+        _write_floats(table, path)
         return
-    text = {
-        name: column.astype(object).map(guard)
+    guarded = {
+        name: column.astype(object).map(_guard)
         for name, column in table.items()
         if column.dtype.kind == "O"
     }
-    table.assign(**text).rename(columns=guard).to_csv(
-        path, sep="\t", na_rep="n/a", index=False, float_format="%.12g"
-    )
+    table = table.assign(**guarded).rename(columns=_guard)
+    table.to_csv(path, sep="\t", na_rep="n/a", index=False, float_format=FLOAT_FORMAT)
+
+
+def _write_floats(table: pd.DataFrame, path: Path) -> None:
+    """Ten times as fast as pandas, for designs and series."""
+    with path.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file, delimiter="\t", lineterminator="\n")
+        writer.writerow(map(_guard, table.columns))
+        np.savetxt(file, table.to_numpy(), fmt=FLOAT_FORMAT, delimiter="\t")
+
+
+def _guard(cell: object) -> object:
+    return NEEDS_GUARD.sub(GUARD, cell) if isinstance(cell, str) else cell
 
 
 def read_output(path: Path, text: Iterable[str] = ()) -> pd.DataFrame:
-    """Read back a table that `write_table` wrote. The columns in `text` stay text even if they look like numbers."""
-    labels = [
-        "participant_id",
-        "session",
-        "task",
-        "run",
-        "roi",
-        "groups",
-        "choice",
-        "best",
-        "offered",
-        "instructed",
-        *text,
-    ]
+    """Read what `write_table` wrote. The columns in `text` stay text even if they look numeric."""
     table = pd.read_csv(
         path,
         sep="\t",
         na_values=["n/a"],
         keep_default_na=False,
-        dtype=dict.fromkeys(labels, "str"),
+        dtype=dict.fromkeys([*LABELS, *TASK_LABELS, *text], "str"),
         low_memory=False,
     )
-    guarded = {
-        name: column.str.removeprefix("'")
+    unguarded = {
+        name: column.str.removeprefix(GUARD)
         for name, column in table.items()
         if column.dtype == "str"
     }
-    return table.assign(**guarded).rename(columns=lambda name: name.removeprefix("'"))
+    return table.assign(**unguarded).rename(columns=lambda name: name.removeprefix(GUARD))

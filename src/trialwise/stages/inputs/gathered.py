@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 import pandas as pd
 
 from trialwise.errors import InputError
-from trialwise.io.dataset import Dataset, Rows
+from trialwise.io.dataset import Dataset
 from trialwise.io.names import Unit
+from trialwise.io.rows import Rows
 from trialwise.io.runs import Run
 from trialwise.io.scans import Scan
 from trialwise.stages.inputs.modelled_events import model_events

@@ -13,7 +13,7 @@ from trialwise.behavior.model import LearningModel
 from trialwise.behavior.replicas import Task
 from trialwise.behavior.signals import STANDARD, Signal
 from trialwise.errors import InputError, listing, located, require
-from trialwise.io.dataset import read_joined
+from trialwise.io.keyed_tables import read_joined
 from trialwise.labels import id_key
 from trialwise.stages.inputs.trial_table import (
     LABEL_ROLES,

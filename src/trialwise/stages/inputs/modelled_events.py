@@ -8,7 +8,7 @@ import pandas as pd
 from trialwise.errors import InputError, located, require
 from trialwise.glm.events import check_events, condition_names
 from trialwise.io.cells import infer_numbers, row_name, select, to_numbers
-from trialwise.io.dataset import Rows
+from trialwise.io.rows import Rows
 from trialwise.io.runs import Run
 from trialwise.io.scans import Scan
 from trialwise.labels import one_spelling
