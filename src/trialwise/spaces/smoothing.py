@@ -6,27 +6,28 @@ from nibabel.affines import voxel_sizes
 from trialwise.compute import kernel
 
 TRUNCATE = 4.0  # standard deviations, as in scipy.ndimage
+FWHM_PER_SD = np.sqrt(8 * np.log(2))
 
 
 class Smoother:
-    """Turns volumes into their smoothed values inside a mask. Arrays are indexed (z, y, x), as files store them.
+    """Turns volumes into their smoothed values inside a mask.
 
-    The mask's bounding box is copied out with a reflected margin. In that box, flattened, each of the three
-    passes is one long loop with a fixed stride. Not to be shared between threads.
+    Arrays are indexed (z, y, x), as files store them. The mask's bounding box is copied out with a
+    reflected margin. In that box, flattened, each of the three passes is one long loop with a fixed
+    stride. Not to be shared between threads.
     """
 
     def __init__(self, mask: np.ndarray, affine: np.ndarray, fwhm: float) -> None:
-        self._taps = [
-            _gaussian(fwhm / np.sqrt(8 * np.log(2)) / size) for size in voxel_sizes(affine)[::-1]
-        ]
-        self._sources, inside = [], []
-        for where, length, taps in zip(np.nonzero(mask), mask.shape, self._taps, strict=True):
+        self._taps = [_gaussian(fwhm / FWHM_PER_SD / size) for size in voxel_sizes(affine)[::-1]]
+        self._sources = []  # along each axis, where the box's voxels are in the volume
+        for in_mask, length, taps in zip(np.nonzero(mask), mask.shape, self._taps, strict=True):
             padded = np.pad(np.arange(length, dtype=np.uint32), len(taps) // 2, mode="symmetric")
-            self._sources.append(padded[where.min() : where.max() + len(taps)])
-            inside.append(where - where.min())
+            self._sources.append(padded[in_mask.min() : in_mask.max() + len(taps)])
         self._box = np.empty([len(source) for source in self._sources], np.float32)
-        self._plane_starts = np.searchsorted(inside[0], np.arange(inside[0].max() + 2))
-        self._in_plane = (inside[1] * self._box.shape[2] + inside[2]).astype(np.uint32)
+
+        z, y, x = (in_mask - in_mask.min() for in_mask in np.nonzero(mask))
+        self._plane_starts = np.searchsorted(z, np.arange(z.max() + 2))
+        self._in_plane = (y * self._box.shape[2] + x).astype(np.uint32)
 
     def __call__(self, volume: np.ndarray, out: np.ndarray) -> None:
         _fill_box(volume, *self._sources, self._box)
@@ -34,7 +35,7 @@ class Smoother:
 
 
 def _gaussian(sigma: float) -> tuple[np.float32, ...]:
-    """A tuple, because a length that is known when compiling lets the loop over taps be unrolled."""
+    """A tuple, since a length that is known when compiling lets the loop over taps be unrolled."""
     radius = int(TRUNCATE * sigma + 0.5)
     taps = np.exp(-0.5 * (np.arange(-radius, radius + 1) / sigma) ** 2)
     return tuple((taps / taps.sum()).astype(np.float32))
@@ -46,7 +47,8 @@ def _fill_box(
 ) -> None:
     for z in range(len(zs)):
         for y in range(len(ys)):
-            source, row = volume[zs[z], ys[y]], box[z, y]
+            source = volume[zs[z], ys[y]]
+            row = box[z, y]
             for x in range(len(xs)):
                 value = source[xs[x]]
                 row[x] = value if np.isfinite(value) else np.float32(0)
@@ -67,24 +69,27 @@ def _smooth_box(
     z_taps: tuple,
     y_taps: tuple,
     x_taps: tuple,
-    starts: np.ndarray,
+    plane_starts: np.ndarray,
     in_plane: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    width, area, flat = box.shape[2], box[0].size, box.ravel()
-    one, other = np.empty(area, np.float32), np.empty(area, np.float32)
-    for z in range(len(starts) - 1):
-        wanted, values = in_plane[starts[z] : starts[z + 1]], out[starts[z] : starts[z + 1]]
-        if len(wanted):
-            first, stop = np.int64(wanted[0]), np.int64(wanted[-1]) + 1
-            after_y = stop + len(x_taps) - 1
-            _convolve(
-                flat[z * area + first :],
-                z_taps,
-                area,
-                one[first : after_y + (len(y_taps) - 1) * width],
-            )
-            _convolve(one[first:], y_taps, width, other[first:after_y])
-            _convolve(other[first:], x_taps, 1, one[first:stop])
-            for i in range(len(wanted)):
-                values[i] = one[wanted[i]]
+    """Smooth along z, y and x in turn, over the stretch of each plane that the mask needs."""
+    width = box.shape[2]
+    area = box[0].size
+    flat = box.ravel()
+    plane = np.empty(area, np.float32)
+    spare = np.empty(area, np.float32)
+    for z in range(len(plane_starts) - 1):
+        wanted = in_plane[plane_starts[z] : plane_starts[z + 1]]
+        if len(wanted) == 0:
+            continue
+        first = np.int64(wanted[0])
+        x_stop = np.int64(wanted[-1]) + 1
+        y_stop = x_stop + len(x_taps) - 1  # each pass supplies the margin of the next
+        z_stop = y_stop + (len(y_taps) - 1) * width
+        _convolve(flat[z * area + first :], z_taps, area, plane[first:z_stop])
+        _convolve(plane[first:], y_taps, width, spare[first:y_stop])
+        _convolve(spare[first:], x_taps, 1, plane[first:x_stop])
+        values = out[plane_starts[z] : plane_starts[z + 1]]
+        for i in range(len(wanted)):
+            values[i] = plane[wanted[i]]

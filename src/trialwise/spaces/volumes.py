@@ -5,7 +5,7 @@ import math
 import os
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -19,138 +19,152 @@ from nibabel.spatialimages import HeaderDataError, SpatialImage
 
 from trialwise.errors import InputError
 
-SAME_PLACE = 1e-3  # mm
 SMALLEST_VOXEL = 0.05  # mm
 MOST_VOXELS = 2**26
-MOST_INFLATION = 1032  # of the deflate format
 MOST_VOLUMES = 20_000
+SAME_PLACE = 1e-3  # mm
+MOST_INFLATION = 1032  # of the deflate format
+CHUNK_BYTES = 2**22
+MASK_VOLUMES = 10  # a missing mask is estimated from the mean of this many
+MASK_OPENING = 2  # erosions that part the brain from the scalp, as in nilearn
+THIN_IMAGE = 16  # voxels; erosion would erase an image that is no larger along some axis
 
 
 def load_image(source: Any, ndim: int | None = None) -> SpatialImage:
     """Open an image without reading its voxels, and refuse one that no scanner makes."""
-    if isinstance(source, Path | str):
-        if Path(source).is_symlink() and not Path(source).exists():
-            raise InputError(
-                f"{source}: this link has no content. Fetch it, for example with `datalad get`."
-            )
-        try:
-            source = nib.load(source)
-        except (
-            OSError,
-            EOFError,
-            ValueError,
-            zlib.error,
-            ImageFileError,
-            HeaderDataError,
-        ) as error:
-            raise InputError(
-                f"{source}: not a readable NIfTI or AFNI image ({error}). Copy it again."
-            ) from None
-    if not isinstance(source, SpatialImage):
+    image = _open(source) if isinstance(source, Path | str) else source
+    if not isinstance(image, SpatialImage):
         raise InputError(
-            f"a {type(source).__name__} is no volume image. Give a NIfTI or AFNI image, or its path."
+            f"a {type(image).__name__} is no volume image. Give a NIfTI or AFNI image, or its path."
         )
-    shape = (*source.shape, 1, 1, 1)
-    n_voxels, n_volumes = math.prod(map(int, shape[:3])), math.prod(map(int, shape[3:]))
-    if (ndim and (n_volumes > 1) != (ndim == 4)) or len(source.shape) not in (3, 4):
+    _check_shape(image, ndim)
+    has_size = np.isfinite(image.affine).all() and _voxel_volume(image) >= SMALLEST_VOXEL**3
+    if not has_size:
         raise InputError(
-            f"{describe(source)}: its shape is {source.shape}. Give a {ndim or 3}D image here."
+            f"{describe(image)}: its affine gives voxels no size in mm. Repair the header."
         )
-    if min(shape) < 1 or n_voxels > MOST_VOXELS or n_volumes > MOST_VOLUMES:
-        raise InputError(
-            f"{describe(source)}: its header claims the shape {source.shape}, and the limits are {MOST_VOXELS:,} "
-            f"voxels and {MOST_VOLUMES:,} volumes. Check that the file is whole."
-        )
-    if (
-        not np.isfinite(source.affine).all()
-        or abs(np.linalg.det(source.affine)) < SMALLEST_VOXEL**3
-    ):
-        raise InputError(
-            f"{describe(source)}: its affine gives voxels no size in mm. Repair the header."
-        )
-    return source
-
-
-def check_whole(image: SpatialImage) -> None:
-    """Refuse a NIfTI file that is shorter than its header says, reading it only if its size leaves a doubt."""
-    path = Path(describe(image))
-    if not isinstance(image.dataobj, ArrayProxy) or not path.name.endswith((".nii", ".nii.gz")):
-        return
-    expected, size = (
-        image.dataobj.offset + math.prod(map(int, image.shape)) * image.get_data_dtype().itemsize,
-        path.stat().st_size,
-    )
-    if expected > size * (MOST_INFLATION if path.suffix == ".gz" else 1):
-        raise InputError(
-            f"{path}: the image is cut short, or its header's shape {image.shape} is wrong. Copy it again."
-        )
-    if path.suffix == ".gz":
-        with path.open("rb") as file:
-            file.seek(
-                -4, os.SEEK_END
-            )  # gzip ends with the length of what it holds, unless it has several parts
-            if int.from_bytes(file.read(), "little") != expected % 2**32:
-                list(stream_volumes(image, [image.shape[3] - 1], image))
+    return image
 
 
 def describe(image: SpatialImage) -> str:
     return image.get_filename() or "an image in memory"
 
 
-def turn_towards(image: SpatialImage, reference: SpatialImage) -> np.ndarray | None:
-    """The flips and swaps of axes that put an image on the reference's grid, or None if none do."""
-    turn = ornt_transform(io_orientation(image.affine), io_orientation(reference.affine))
-    shape = tuple(np.array(image.shape[:3])[np.argsort(turn[:, 0])])
-    affine = image.affine @ inv_ornt_aff(turn, image.shape[:3])
-    return (
-        turn
-        if shape == reference.shape[:3] and np.allclose(affine, reference.affine, atol=SAME_PLACE)
-        else None
-    )
+def _open(path: Path | str) -> Any:
+    if Path(path).is_symlink() and not Path(path).exists():
+        raise InputError(
+            f"{path}: this link has no content. Fetch it, for example with `datalad get`."
+        )
+    try:
+        return nib.load(path)
+    except (OSError, EOFError, ValueError, zlib.error, ImageFileError, HeaderDataError) as error:
+        raise InputError(
+            f"{path}: not a readable NIfTI or AFNI image ({error}). Copy it again."
+        ) from None
+
+
+def _check_shape(image: SpatialImage, ndim: int | None) -> None:
+    shape = [int(length) for length in image.shape]  # numpy's integers could overflow
+    n_voxels = math.prod(shape[:3])
+    n_volumes = math.prod(shape[3:])
+    found_ndim = 4 if n_volumes > 1 else 3
+    if len(shape) not in (3, 4) or ndim not in (None, found_ndim):
+        raise InputError(
+            f"{describe(image)}: its shape is {image.shape}. Give a {ndim or 3}D image here."
+        )
+    if min(shape) < 1 or n_voxels > MOST_VOXELS or n_volumes > MOST_VOLUMES:
+        raise InputError(
+            f"{describe(image)}: its header claims the shape {image.shape}, and the limits are "
+            f"{MOST_VOXELS:,} voxels and {MOST_VOLUMES:,} volumes. Check that the file is whole."
+        )
+
+
+def _voxel_volume(image: SpatialImage) -> float:
+    return abs(np.linalg.det(image.affine))
+
+
+def check_whole(image: SpatialImage) -> None:
+    """Refuse a NIfTI file that is shorter than its header says. It is read only in doubt."""
+    path = Path(describe(image))
+    if not isinstance(image.dataobj, ArrayProxy) or not path.name.endswith((".nii", ".nii.gz")):
+        return
+    n_values = math.prod(map(int, image.shape))
+    expected = image.dataobj.offset + n_values * image.get_data_dtype().itemsize
+    is_gzip = path.suffix == ".gz"
+    most_possible = path.stat().st_size * (MOST_INFLATION if is_gzip else 1)
+    if expected > most_possible:
+        raise InputError(
+            f"{path}: the image is cut short, or its header's shape {image.shape} is wrong. "
+            "Copy it again."
+        )
+    if is_gzip and _stated_length(path) != expected % 2**32:
+        last_volume = image.shape[3] - 1
+        list(stream_volumes(image, [last_volume], image))
+
+
+def _stated_length(path: Path) -> int:
+    """A gzip file ends with the length, modulo 2**32, of what its last part holds."""
+    with path.open("rb") as file:
+        file.seek(-4, os.SEEK_END)
+        return int.from_bytes(file.read(), "little")
+
+
+def reorientation(image: SpatialImage, reference: SpatialImage) -> np.ndarray | None:
+    """The flips and swaps of axes that put an image on the reference's grid, if any do."""
+    transform = ornt_transform(io_orientation(image.affine), io_orientation(reference.affine))
+    source_axes = np.argsort(transform[:, 0])
+    shape = tuple(image.shape[axis] for axis in source_axes)
+    affine = image.affine @ inv_ornt_aff(transform, image.shape[:3])
+    if shape == reference.shape[:3] and np.allclose(affine, reference.affine, atol=SAME_PLACE):
+        return transform
+    return None
 
 
 def stream_volumes(
     image: SpatialImage, numbers: Sequence[int] | np.ndarray, reference: SpatialImage
 ) -> Iterator[np.ndarray]:
     """These volumes, in rising order, on the reference's grid: float32, indexed (z, y, x)."""
-    turn = turn_towards(image, reference)
-    if turn is None:
+    transform = reorientation(image, reference)
+    if transform is None:
         raise InputError(
             f"{describe(image)}: its grid differs from that of {describe(reference)}. "
             "Resample all of a participant's runs to one grid."
         )
-    with _damage_reported(image), ExitStack() as stack:
-        data, stream = image.dataobj, None
-        if _is_compressed(image):
-            stream = stack.enter_context(igzip.open(describe(image)))
-            data = _reading(image, stream).dataobj
-        elif image.in_memory and nib.is_proxy(data):
-            data = image.get_fdata(dtype=np.float32)
+    with _damage_reported(image), _opened_data(image) as data:
         for number in numbers:
-            yield np.ascontiguousarray(
-                apply_orientation(data[..., int(number)], turn).T, np.float32
-            )
-        while stream and stream.read(2**22):  # the checksum is tested at the end
-            pass
+            volume = apply_orientation(data[..., int(number)], transform)
+            yield np.ascontiguousarray(volume.T, np.float32)
+
+
+@contextmanager
+def _opened_data(image: SpatialImage) -> Iterator[Any]:
+    """An image's voxels, as something to slice volumes from in rising order."""
+    if _is_compressed(image):
+        with igzip.open(describe(image)) as stream:
+            yield _read_through(image, stream).dataobj
+            while stream.read(CHUNK_BYTES):  # the checksum is tested at the end
+                pass
+    elif image.in_memory and nib.is_proxy(image.dataobj):
+        yield image.get_fdata(dtype=np.float32)
+    else:
+        yield image.dataobj
+
+
+def _read_whole(image: SpatialImage) -> np.ndarray:
+    if not _is_compressed(image):
+        return np.asarray(image.dataobj)
+    content = igzip.decompress(Path(describe(image)).read_bytes())
+    return np.asarray(_read_through(image, io.BytesIO(content)).dataobj)
 
 
 def _is_compressed(image: SpatialImage) -> bool:
     return nib.is_proxy(image.dataobj) and not image.in_memory and describe(image).endswith(".gz")
 
 
-def _reading(image: SpatialImage, stream: Any) -> SpatialImage:
+def _read_through(image: SpatialImage, stream: Any) -> SpatialImage:
     """The same image, with its voxels read through a faster gzip than nibabel's."""
-    return type(image).from_file_map(
-        {**image.file_map, "image": nib.FileHolder(describe(image), stream)}, mmap=False
-    )
-
-
-def _inflated(image: SpatialImage) -> SpatialImage:
-    return (
-        _reading(image, io.BytesIO(igzip.decompress(Path(describe(image)).read_bytes())))
-        if _is_compressed(image)
-        else image
-    )
+    file_map = {**image.file_map, "image": nib.FileHolder(describe(image), stream)}
+    return type(image).from_file_map(file_map, mmap=False)
 
 
 @contextmanager
@@ -159,50 +173,49 @@ def _damage_reported(image: SpatialImage) -> Iterator[None]:
         yield
     except (OSError, EOFError, ValueError, isal_zlib.error) as error:  # type: ignore[misc]
         raise InputError(
-            f"{describe(image)}: the image is cut short or damaged ({error}). Copy or download it again."
+            f"{describe(image)}: the image is cut short or damaged ({error}). Copy or download "
+            "it again."
         ) from None
 
 
 def common_mask(
     images: Sequence[SpatialImage], masks: Sequence[SpatialImage | None]
 ) -> nib.Nifti1Image:
-    """The voxels of the first image's grid that lie in every run's mask. A missing mask is estimated."""
-    reference, inside = images[0], np.ones(images[0].shape[:3], bool)
+    """The first image's voxels that lie in every run's mask. A missing mask is estimated."""
+    reference = images[0]
+    inside = np.ones(reference.shape[:3], bool)
     for image, mask in zip(images, masks, strict=True):
         if mask is None:
-            from nilearn.masking import (
-                compute_epi_mask,
-            )  # nilearn takes a second to import, and checks do without it
-
-            first = np.mean(
-                list(stream_volumes(image, range(min(10, image.shape[3])), reference)), axis=0
-            )
-            opening = (
-                2 if min(first.shape) > 16 else False
-            )  # erosion would erase a thin or coarse image
-            mask = compute_epi_mask(
-                nib.Nifti1Image(np.nan_to_num(first.T), reference.affine), opening=opening
-            )
+            mask = _estimate_mask(image, reference)
         inside &= on_grid(mask, reference) > 0
     if not inside.any():
         raise InputError(
-            f"{describe(reference)}: no voxel lies in every run's mask. Check that they are in one space."
+            f"{describe(reference)}: no voxel lies in every run's mask. Check that they are in "
+            "one space."
         )
     return nib.Nifti1Image(inside.astype(np.uint8), reference.affine)
+
+
+def _estimate_mask(image: SpatialImage, reference: SpatialImage) -> nib.Nifti1Image:
+    from nilearn.masking import compute_epi_mask  # slow to import, and seldom needed
+
+    numbers = range(min(MASK_VOLUMES, image.shape[3]))
+    mean = np.mean(list(stream_volumes(image, numbers, reference)), axis=0).T
+    opening = MASK_OPENING if min(mean.shape) > THIN_IMAGE else False
+    return compute_epi_mask(nib.Nifti1Image(np.nan_to_num(mean), reference.affine), opening=opening)
 
 
 def on_grid(image: SpatialImage, reference: SpatialImage) -> np.ndarray:
     """A 3D image's values on the reference's grid, by nearest neighbour."""
     with _damage_reported(image):
-        data = np.nan_to_num(np.asarray(_inflated(image).dataobj), posinf=0, neginf=0).reshape(
-            image.shape[:3]
-        )
-    turn = turn_towards(image, reference)
-    if turn is not None:
-        return apply_orientation(data, turn)
-    from nilearn.image import resample_img
+        data = _read_whole(image).reshape(image.shape[:3])
+    data = np.nan_to_num(data, posinf=0, neginf=0)
+    transform = reorientation(image, reference)
+    if transform is not None:
+        return apply_orientation(data, transform)
+
+    from nilearn.image import resample_img  # slow to import, and seldom needed
 
     source = nib.Nifti1Image(data.astype(np.float32), image.affine)
-    return np.asarray(
-        resample_img(source, reference.affine, reference.shape[:3], interpolation="nearest").dataobj
-    )
+    resampled = resample_img(source, reference.affine, reference.shape[:3], interpolation="nearest")
+    return np.asarray(resampled.dataobj)
