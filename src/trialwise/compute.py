@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, suppress
 from functools import cache
+from importlib import import_module
 from itertools import pairwise
 from typing import Any, TypeVar
 
@@ -16,30 +17,31 @@ Result = TypeVar("Result")
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compile a loop that frees the GIL. Sums may be reordered, but NaN and infinity keep their meaning."""
+    """Compile a loop that frees the GIL. Sums may be reordered; NaN and infinity stay as such."""
     flags = {"contract", "reassoc", "nsz", "arcp"}
     compiled = numba.njit(function, nogil=True, fastmath=flags, error_model="numpy")
-    with suppress(
-        RuntimeError
-    ):  # with nowhere to write, not even a home folder, each run compiles for itself
+    # With nowhere to write, not even a home folder, each run compiles for itself.
+    with suppress(RuntimeError):
         compiled.enable_caching()
     return compiled
 
 
 def count_threads(n_jobs: int) -> int:
-    """The number of threads that `n_jobs` stands for; -1 is every core that this process may use."""
-    return n_jobs if n_jobs > 0 else max(1, numba.config.NUMBA_DEFAULT_NUM_THREADS + 1 + n_jobs)  # type: ignore[attr-defined]
+    """The threads that `n_jobs` stands for: -1 is every core that we may use, -2 all but one."""
+    if n_jobs > 0:
+        return n_jobs
+    n_cores = numba.config.NUMBA_DEFAULT_NUM_THREADS  # type: ignore[attr-defined]
+    return max(1, n_cores + 1 + n_jobs)
 
 
 @cache
 def _blas() -> ThreadpoolController:
-    import scipy.linalg  # noqa: F401  # it brings a BLAS of its own, which must be loaded to be found
-
+    import_module("scipy.linalg")  # it brings a BLAS of its own, which is found only once loaded
     return ThreadpoolController()
 
 
 def one_blas_thread() -> AbstractContextManager:
-    """Our matrices are small and our threads are our own, so BLAS's would only wait on each other."""
+    """Our matrices are small and we have threads of our own, so BLAS's would only slow them."""
     return _blas().limit(limits=1)
 
 

@@ -6,7 +6,19 @@ from difflib import get_close_matches
 
 
 class InputError(ValueError):
-    """Input that cannot be analysed. The message says where, what is wrong and what to do."""
+    """Input that cannot be analysed. The message says where, what is wrong and what to do.
+
+    It is a `ValueError`. The command line prints its message and ends with status 2.
+
+    Examples
+    --------
+    >>> from trialwise import InputError, load_region
+    >>> try:
+    ...     load_region("dmfpc", "bold.nii.gz")
+    ... except InputError as error:
+    ...     print(error)
+    there is no built-in region 'dmfpc'. Did you mean 'dmpfc'?
+    """
 
 
 class RunError(RuntimeError):
@@ -21,12 +33,14 @@ def as_list(names: str | Iterable[str] | None) -> list[str]:
 def listing(items: Iterable[object], most: int = 12) -> str:
     """Join the first few items with commas, and count the rest."""
     names = [str(item) for item in items]
-    rest = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + rest or "none"
+    shown = ", ".join(names[:most]) or "none"
+    if len(names) > most:
+        return f"{shown} and {len(names) - most} more"
+    return shown
 
 
 def unknown(kind: str, name: object, known: Iterable[object]) -> InputError:
-    """The error for a name that is not among the known ones, with a near spelling if there is one."""
+    """The error for a name that is not among the known ones, with any near spelling."""
     names = [str(item) for item in known]
     near = get_close_matches(str(name), names, n=1)
     hint = f"Did you mean {near[0]!r}?" if near else f"Use one of: {listing(names, 30)}."

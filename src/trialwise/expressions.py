@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import reduce
 from typing import Any
 
@@ -9,7 +10,8 @@ import numpy as np
 
 from trialwise.errors import InputError, listing, require
 
-LONGEST = 500
+LONGEST = 500  # characters
+LARGEST_NUMBER = 1e300  # a larger integer may not fit a float
 OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: np.add,
     ast.Sub: np.subtract,
@@ -34,8 +36,14 @@ REDUCTIONS = {"min": np.minimum, "max": np.maximum}
 def names_in(expression: str) -> list[str]:
     """The columns that an expression reads. Raises if it is anything but arithmetic."""
     names: list[str] = []
-    _walk(_parse(expression), lambda name: names.append(name) or 1.0)  # type: ignore[func-returns-value]
-    return list(dict.fromkeys(names))
+
+    def note(name: str) -> float:
+        if name not in names:
+            names.append(name)
+        return 1.0
+
+    _walk(_parse(expression), note)
+    return names
 
 
 def calculate(expression: str, columns: Mapping[str, np.ndarray]) -> np.ndarray:
@@ -46,20 +54,19 @@ def calculate(expression: str, columns: Mapping[str, np.ndarray]) -> np.ndarray:
 
 
 def _parse(expression: str) -> ast.expr:
-    try:
-        if len(expression) <= LONGEST:
+    if len(expression) <= LONGEST:
+        with suppress(SyntaxError, ValueError):
             return ast.parse(expression.strip(), mode="eval").body
-    except (SyntaxError, ValueError):
-        pass
     raise InputError(
-        f"{expression[:60]!r} is no formula of at most {LONGEST} characters. Write one like 'a - b'."
+        f"{expression[:60]!r} is no formula of at most {LONGEST} characters. Write one like "
+        "'a - b'."
     )
 
 
 @np.errstate(all="ignore")
 def _walk(node: ast.expr, look_up: Callable[[str], Any]) -> Any:
     match node:
-        case ast.Constant(value=int() | float() as number) if abs(number) < 1e300:
+        case ast.Constant(value=int() | float() as number) if abs(number) < LARGEST_NUMBER:
             return np.float64(number)
         case ast.Name(id=name):
             return look_up(name)
@@ -68,15 +75,20 @@ def _walk(node: ast.expr, look_up: Callable[[str], Any]) -> Any:
         case ast.BinOp(left=left, op=op, right=right) if type(op) in OPERATORS:
             return OPERATORS[type(op)](_walk(left, look_up), _walk(right, look_up))
         case ast.Compare(left=left, ops=[test], comparators=[right]) if type(test) in OPERATORS:
-            a, b = _walk(left, look_up), _walk(right, look_up)
-            return np.where(np.isnan(a + b), np.nan, OPERATORS[type(test)](a, b))
-        case ast.Call(func=ast.Name(id=name), args=[argument], keywords=[]) if name in FUNCTIONS:
-            return FUNCTIONS[name](_walk(argument, look_up))
-        case ast.Call(func=ast.Name(id=name), args=[_, _, *_] as arguments, keywords=[]) if (
-            name in REDUCTIONS
-        ):
-            return reduce(REDUCTIONS[name], (_walk(argument, look_up) for argument in arguments))
+            return _compare(OPERATORS[type(test)], _walk(left, look_up), _walk(right, look_up))
+        case ast.Call(func=ast.Name(id=name), args=arguments, keywords=[]):
+            values = (_walk(argument, look_up) for argument in arguments)
+            if name in FUNCTIONS and len(arguments) == 1:
+                return FUNCTIONS[name](*values)
+            if name in REDUCTIONS and len(arguments) > 1:
+                return reduce(REDUCTIONS[name], values)
     raise InputError(
-        f"{ast.unparse(node)!r} is not arithmetic. Use column names, numbers, + - * / ** %, comparisons, "
-        f"and {listing(FUNCTIONS | REDUCTIONS)}."
+        f"{ast.unparse(node)!r} is not arithmetic. Use column names, numbers, + - * / ** %, "
+        f"comparisons, and {listing(FUNCTIONS | REDUCTIONS)}."
     )
+
+
+def _compare(test: Callable[..., Any], left: Any, right: Any) -> np.ndarray:
+    """1 or 0, and NaN where either side is unknown."""
+    is_unknown = np.isnan(left + right)
+    return np.where(is_unknown, np.nan, test(left, right))
