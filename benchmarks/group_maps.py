@@ -12,8 +12,9 @@ from nilearn.glm.second_level import non_parametric_inference
 from scipy import ndimage, stats
 
 from trialwise import compare_maps
-from trialwise.group.clusters import map_extremes, neighbour_table
-from trialwise.group.smoothness import ACF, simulate_fields, size_threshold
+from trialwise.group.clusters import map_maxima, neighbour_table
+from trialwise.group.monte_carlo import simulate_fields, size_threshold
+from trialwise.group.smoothness import ACF
 
 PEER_SHARE = {
     "mass": 1000,
@@ -94,11 +95,11 @@ def monte_carlo():
 
     def sizes(fields, nn=1, sided="bisided", p=0.001):
         one_sided = sided == "1sided"
-        return map_extremes(
+        return map_maxima(
             fields.clip(0) if one_sided else fields,
             stats.norm.isf(p if one_sided else p / 2),
             neighbours[nn],
-        )[:, 1]
+        ).size
 
     for acf, own in afni[afni["sided"] != "2sided"].groupby(["a", "b", "c"]):
         seconds = timed(simulate_fields, sizes, ACF(*acf), mask, (3, 3, 3), 10_000)[0]

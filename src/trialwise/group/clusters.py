@@ -1,16 +1,41 @@
-"""Clusters and threshold-free cluster enhancement of maps given as one value for each voxel of a mask."""
+"""Clusters in maps that are given as one value for each voxel of a mask.
+
+A cluster holds neighbouring voxels of one sign beyond a threshold. Its mass is the sum of their
+distances from that threshold.
+"""
 
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 
 from trialwise.compute import kernel
 
-CHUNK = 256
+CHUNK = 256  # voxels that are skipped together if none of them passes the threshold
+ALL_BUT_SIGN = 0x7FFFFFFF  # the bits of a float32
+
+
+class Clusters(NamedTuple):
+    """The clusters of one map."""
+
+    labels: np.ndarray  # (voxels,) the cluster's number, or -1
+    sizes: np.ndarray  # (clusters,)
+    masses: np.ndarray  # (clusters,)
+
+
+class Maxima(NamedTuple):
+    """The largest of each kind in each of several maps."""
+
+    height: np.ndarray  # absolute
+    size: np.ndarray
+    mass: np.ndarray
 
 
 def neighbour_table(mask: np.ndarray, connectivity: int = 1) -> np.ndarray:
-    """For each voxel, in the order of `mask.nonzero()`, its 6, 18 or 26 neighbours' numbers, or -1."""
+    """For each voxel, in the order of `mask.nonzero()`, its neighbours' numbers, or -1.
+
+    A connectivity of 1, 2 or 3 counts faces (6), edges too (18), or corners too (26).
+    """
     numbers = np.full(np.add(mask.shape, 2), -1, np.int32)
     where = np.argwhere(mask) + 1
     numbers[tuple(where.T)] = np.arange(len(where))
@@ -21,7 +46,7 @@ def neighbour_table(mask: np.ndarray, connectivity: int = 1) -> np.ndarray:
 
 
 @kernel
-def _grow(
+def _flood_fill(
     values: np.ndarray,
     start: int,
     threshold: float,
@@ -30,89 +55,69 @@ def _grow(
     mark: int,
     stack: np.ndarray,
 ) -> tuple[int, float]:
-    """Mark the cluster of one sign around a voxel, and return its size and its mass above the threshold."""
-    sign, size, mass, depth = np.sign(values[start]), 0, 0.0, 1
-    stack[0], marks[start] = start, mark
+    """Set `marks` to `mark` in the cluster around the voxel `start`. Returns its size and mass."""
+    sign = np.sign(values[start])
+    size = 0
+    mass = 0.0
+    marks[start] = mark
+    stack[0] = start
+    depth = 1
     while depth:
         depth -= 1
         voxel = stack[depth]
-        size, mass = size + 1, mass + sign * values[voxel] - threshold
+        size += 1
+        mass = mass + sign * values[voxel] - threshold
         for other in neighbours[voxel]:
             if other >= 0 and sign * values[other] > threshold and marks[other] != mark:
-                stack[depth], marks[other] = other, mark
+                marks[other] = mark
+                stack[depth] = other
                 depth += 1
     return size, mass
 
 
 @kernel
-def label_clusters(
-    values: np.ndarray, threshold: float, neighbours: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each voxel's cluster (-1 for none), and the clusters' sizes and masses: shape (clusters, 2)."""
-    labels, stack = np.full(len(values), -1, np.int32), np.empty(len(values), np.int32)
-    found, count = np.empty((len(values), 2)), 0
+def label_clusters(values: np.ndarray, threshold: float, neighbours: np.ndarray) -> Clusters:
+    """Find the clusters of one map."""
+    labels = np.full(len(values), -1, np.int32)
+    stack = np.empty(len(values), np.int32)
+    sizes = np.empty(len(values), np.int64)
+    masses = np.empty(len(values))
+    count = 0
     for voxel in range(len(values)):
         if abs(values[voxel]) > threshold and labels[voxel] < 0:
-            found[count, 0], found[count, 1] = _grow(
-                values, voxel, threshold, neighbours, labels, count, stack
-            )
+            size, mass = _flood_fill(values, voxel, threshold, neighbours, labels, count, stack)
+            sizes[count] = size
+            masses[count] = mass
             count += 1
-    return labels, found[:count].copy()
+    return Clusters(labels, sizes[:count].copy(), masses[:count].copy())
 
 
 @kernel
-def map_extremes(maps: np.ndarray, threshold: float, neighbours: np.ndarray) -> np.ndarray:
-    """For each float32 map (row): the largest absolute value, cluster size and cluster mass."""
-    marks, stack = np.full(maps.shape[1], -1, np.int32), np.empty(maps.shape[1], np.int32)
-    result = np.zeros((len(maps), 3))
-    for number in range(len(maps)):
+def map_maxima(maps: np.ndarray, threshold: float, neighbours: np.ndarray) -> Maxima:
+    """The largest height, cluster size and cluster mass in float32 maps (maps, voxels)."""
+    n_maps, n_voxels = maps.shape
+    marks = np.full(n_voxels, -1, np.int32)
+    stack = np.empty(n_voxels, np.int32)
+    heights = np.zeros(n_maps)
+    sizes = np.zeros(n_maps)
+    masses = np.zeros(n_maps)
+    for number in range(n_maps):
         values = maps[number]
-        bits = values.view(
-            np.int32
-        )  # without its sign bit a float sorts as an integer, whose maximum vectorises
-        for first in range(0, len(values), CHUNK):
-            chunk, largest = bits[first : first + CHUNK], np.int32(0)
+        bits = values.view(np.int32)
+        for first in range(0, n_voxels, CHUNK):
+            chunk = bits[first : first + CHUNK]
+            # Without its sign bit a float sorts as an integer, whose maximum is vectorised.
+            largest = np.int32(0)
             for i in range(len(chunk)):
-                largest = max(largest, np.int32(chunk[i] & 0x7FFFFFFF))
+                largest = max(largest, np.int32(chunk[i] & ALL_BUT_SIGN))
             height = np.int32(largest).view(np.float32)
-            result[number, 0] = max(result[number, 0], height)
-            for voxel in range(first, first + len(chunk) * (height > threshold)):
-                if abs(values[voxel]) > threshold and marks[voxel] != number:
-                    size, mass = _grow(values, voxel, threshold, neighbours, marks, number, stack)
-                    result[number, 1], result[number, 2] = (
-                        max(result[number, 1], size),
-                        max(result[number, 2], mass),
-                    )
-    return result
-
-
-def tfce(values: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
-    """The exact integral of extent^0.5 height^2 over heights, for each sign apart (Smith and Nichols, 2009)."""
-    return _enhance(values, np.argsort(-np.abs(values)), neighbours)
-
-
-@kernel
-def _enhance(values: np.ndarray, order: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
-    """Voxels join from the highest down, each becoming the parent of the clusters that it touches."""
-    parent, root = np.full(len(values), -1, np.int32), np.full(len(values), -1, np.int32)
-    size = np.ones(len(values), np.int32)
-    for voxel in order:
-        root[voxel] = voxel
-        for other in neighbours[voxel]:
-            if other >= 0 and root[other] >= 0 and values[other] * values[voxel] > 0:
-                while root[other] != other:
-                    root[other] = root[root[other]]
-                    other = root[other]
-                if other != voxel:
-                    parent[other] = root[other] = voxel
-                    size[voxel] += size[other]
-    result = np.zeros(len(values))
-    for voxel in order[::-1]:
-        below, rest = (
-            (0.0, 0.0) if parent[voxel] < 0 else (values[parent[voxel]], result[parent[voxel]])
-        )
-        result[voxel] = (
-            rest
-            + np.sqrt(size[voxel]) * (np.float64(values[voxel]) ** 3 - np.float64(below) ** 3) / 3
-        )
-    return result
+            heights[number] = max(heights[number], height)
+            if height > threshold:
+                for voxel in range(first, first + len(chunk)):
+                    if abs(values[voxel]) > threshold and marks[voxel] != number:
+                        size, mass = _flood_fill(
+                            values, voxel, threshold, neighbours, marks, number, stack
+                        )
+                        sizes[number] = max(sizes[number], size)
+                        masses[number] = max(masses[number], mass)
+    return Maxima(heights, sizes, masses)

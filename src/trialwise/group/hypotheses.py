@@ -1,75 +1,96 @@
 """Which tests a sample allows, as linear models. Tables and maps share them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_numeric_dtype
 
-from trialwise.errors import InputError, listing, require
+from trialwise.errors import InputError, require
+from trialwise.group.predictors import code_covariates, find_groups
 from trialwise.labels import Difference
 
-MOST_GROUPS = 12
+Test = Literal["one_sample", "two_sample", "anova", "regression"]
+EVERYONE = "all"  # as outputs name the whole sample
+
+
+@dataclass(frozen=True)
+class Groups:
+    """Whom a test is about: some of the groups in a column of participants, or else everyone."""
+
+    column: str | None = None
+    names: tuple[str, ...] = ()
+
+    @property
+    def difference(self) -> Difference | None:
+        """The first minus the second, if there are two."""
+        return Difference(*self.names) if len(self.names) == 2 else None
+
+    def __str__(self) -> str:
+        if not self.names:
+            return EVERYONE
+        if self.names == (EVERYONE,):  # a group of that name must not pass for the whole sample
+            return f"{EVERYONE} ({self.column})"
+        if self.difference:
+            return str(self.difference)
+        return ", ".join(self.names)
+
+
+class Attenuation(NamedTuple):
+    """How slopes on an estimated signal relate to those on the true one. See `calibration`.
+
+    Errors are relative to the mean effect.
+    """
+
+    gain: np.ndarray  # (people,)
+    own_variance: np.ndarray  # (people,)
+    shared_error: np.ndarray  # (directions, people), whose outer products sum to a covariance
 
 
 @dataclass(frozen=True)
 class Hypothesis:
-    """That `contrast` (q, p) of the coefficients of `design` (n, p) is zero, among the people in `rows`.
+    """That a contrast of a linear model's coefficients is zero.
 
-    People with the same number in `variance_groups` share a residual variance. `by` is the column of groups, or
-    for a regression the predictor, which is the design's first column.
+    Attributes
+    ----------
+    by : the column of groups, or for a regression the predictor.
+    rows : the positions of the n people who take part.
+    design : (n, p). Its first columns mark the groups, after the predictor of a regression.
+    contrast : (q, p).
+    variance_groups : (n,). People with the same number share a residual variance.
+    rival : another model of the same people, which must find the effect too.
     """
 
-    test: str
-    groups: str
+    test: Test
+    groups: Groups
     by: str | None
     rows: np.ndarray
     design: np.ndarray
     contrast: np.ndarray
     variance_groups: np.ndarray
-    compared: Difference | None = None
-    # See `calibration`. The errors are relative to the mean effect.
-    gain: np.ndarray | None = None
-    own_error: np.ndarray | None = None  # each person's variance
-    shared_error: np.ndarray | None = (
-        None  # (directions, n), whose outer products sum to a covariance
-    )
-    rival: "Hypothesis | None" = (
-        None  # another model of the same people, which must find the effect too
-    )
+    attenuation: Attenuation | None = None
+    rival: "Hypothesis | None" = None
 
     @property
     def members(self) -> np.ndarray:
-        """Shape (variance groups, n), of ones and zeros."""
+        """Who is in each variance group, as ones and zeros: shape (variance groups, n)."""
         return (np.unique(self.variance_groups)[:, None] == self.variance_groups).astype(float)
 
     @property
     def is_testable(self) -> bool:
+        """Whether every coefficient and every variance can be estimated."""
         n, p = self.design.shape
-        return (
-            n > p and self.members.sum(axis=1).min() > 1 and np.linalg.matrix_rank(self.design) == p
-        )
+        if n <= p or self.members.sum(axis=1).min() < 2:
+            return False
+        return np.linalg.matrix_rank(self.design) == p
 
-
-def index_people(
-    participants: pd.DataFrame | None, ids: Sequence[str] | pd.Index, columns: Sequence[str]
-) -> pd.DataFrame:
-    """These columns for these people, joined by id and never by position."""
-    if participants is None or not columns:
-        require("column of participants called", columns, [])
-        return pd.DataFrame(index=ids)
-    require("column of participants called", ["participant_id", *columns], participants.columns)
-    table = participants.set_index("participant_id")[list(dict.fromkeys(columns))]
-    if table.index.has_duplicates:
-        raise InputError(
-            f"participants lists {listing(table.index[table.index.duplicated()])} twice. Keep one row each."
-        )
-    if absent := sorted(set(ids) - set(table.index)):
-        raise InputError(
-            f"participants has no row for {listing(absent)}. Add them, or leave their data out."
-        )
-    return table.loc[ids]
+    def with_covariate(self, values: np.ndarray) -> "Hypothesis":
+        """The same hypothesis, adjusted for one more column: a value for each of its people."""
+        design = np.c_[self.design, values - values.mean()]
+        return replace(self, design=design, contrast=_with_zeros(self.contrast, 1))
 
 
 def list_hypotheses(
@@ -80,92 +101,96 @@ def list_hypotheses(
     equal_variance: bool = False,
     kinds: Sequence[str] = (),
 ) -> list[Hypothesis]:
-    """Means of everyone and of each group, differences between two groups, ANOVAs of more, and regressions.
+    """Means of everyone and of each group, differences of two, ANOVAs of more, and regressions.
 
-    Covariates are centred. People who lack a value that a test needs are left out of it. Regressions are made in
-    everyone, and in each group of the first of `by`. `kinds` keeps only some of the tests.
+    Covariates are centred. People who lack a value that a test needs are left out of it.
+    Regressions are made in everyone, and in each group of the first of `by`. `kinds` keeps only
+    some of the tests.
     """
-    complete = people[list(covariates)].notna().all(axis=1).to_numpy()
-
-    def among(
-        test: str, name: str, column: str | None, cells: np.ndarray, contrast: np.ndarray
-    ) -> Hypothesis:
-        rows = np.flatnonzero(complete & cells.any(axis=0))
-        # A column cannot be adjusted for in a test of that very column.
-        extra = _encode(people.iloc[rows][[other for other in covariates if other != column]])
-        variance_groups = cells[:, rows].argmax(axis=0) * (not equal_variance)
-        padded = np.pad(contrast, [(0, 0), (0, extra.shape[1])])
-        return Hypothesis(
-            test, name, column, rows, np.c_[cells[:, rows].T, extra], padded, variance_groups
-        )
-
-    samples = {"all": np.ones(len(people), bool)}
-    found = [among("one_sample", "all", None, samples["all"][None], np.ones((1, 1)))]
+    require("kind of test called", kinds, get_args(Test))
+    planner = _Planner(people, covariates, equal_variance)
+    found = [planner.mean(Groups(), planner.is_complete)]
     for column in by:
-        groups = _groups(people[column], complete)
-        names, cells = list(groups), np.array(list(groups.values()))
-        samples |= groups if column == by[0] else {}
-        found += [
-            among("one_sample", name, column, cell[None], np.ones((1, 1)))
-            for name, cell in groups.items()
-        ]
-        for i, j in combinations(range(len(names)), 2):
-            compared = Difference(names[i], names[j])
-            pair = among("two_sample", str(compared), column, cells[[i, j]], np.array([[1.0, -1]]))
-            found.append(replace(pair, compared=compared))
-        if len(names) > 2:
-            found.append(
-                among("anova", ", ".join(names), column, cells, np.diff(np.eye(len(names)), axis=0))
-            )
-    for column in correlate:
-        if people[column].dtype.kind not in "fiub":
-            raise InputError(
-                f"{column} holds text, so nothing can be correlated with it. Use it in `by`."
-            )
-        x = people[column].to_numpy(float)
-        for name, inside in samples.items():
-            base = among(
-                "regression", name, column, (inside & np.isfinite(x))[None], np.zeros((1, 1))
-            )
-            if len(base.rows):
-                design = np.c_[x[base.rows] - x[base.rows].mean(), base.design]
-                found.append(replace(base, design=design, contrast=np.eye(1, design.shape[1])))
-    require("kind of test called", kinds, ["one_sample", "two_sample", "anova", "regression"])
+        found += planner.tests_of_groups(column)
+    for predictor in correlate:
+        found += planner.regressions(predictor, by[0] if by else None)
     return [hypothesis for hypothesis in found if not kinds or hypothesis.test in kinds]
 
 
-def _groups(column: pd.Series, complete: np.ndarray) -> dict[str, np.ndarray]:
-    label = column.map(group_name, na_action="ignore").to_numpy(object)
-    names = sorted(set(label[complete & pd.notna(label)]))
-    if len(names) > MOST_GROUPS:
-        raise InputError(
-            f"{column.name} has {len(names)} different values, too many for groups. Use `correlate` or `split`."
-        )
-    return {name: label == name for name in names}
+class _Planner:
+    """Builds the linear models for one sample and its covariates."""
 
+    def __init__(
+        self, people: pd.DataFrame, covariates: Sequence[str], equal_variance: bool
+    ) -> None:
+        self._people = people
+        self._covariates = covariates
+        self._equal_variance = equal_variance
+        self.is_complete = people[list(covariates)].notna().all(axis=1).to_numpy()
 
-def with_covariate(hypothesis: Hypothesis, values: np.ndarray) -> Hypothesis:
-    """The same hypothesis, adjusted for one more column (a value for each of its rows)."""
-    design = np.c_[hypothesis.design, values - values.mean()]
-    return replace(
-        hypothesis, design=design, contrast=np.pad(hypothesis.contrast, [(0, 0), (0, 1)])
-    )
+    def mean(self, groups: Groups, is_member: np.ndarray) -> Hypothesis:
+        """That the mean of these people is zero."""
+        return self._model("one_sample", groups, groups.column, [is_member], np.ones((1, 1)))
 
+    def tests_of_groups(self, column: str) -> Iterator[Hypothesis]:
+        """Each group's mean, each difference between two, and the ANOVA of three or more."""
+        members = find_groups(self._people[column], self.is_complete)
+        for name, is_member in members.items():
+            yield self.mean(Groups(column, (name,)), is_member)
+        for first, second in combinations(members, 2):
+            pair = Groups(column, (first, second))
+            cells = [members[first], members[second]]
+            yield self._model("two_sample", pair, column, cells, np.array([[1.0, -1.0]]))
+        if len(members) > 2:
+            groups = Groups(column, tuple(members))
+            differences = np.diff(np.eye(len(members)), axis=0)
+            yield self._model("anova", groups, column, list(members.values()), differences)
 
-def group_name(value: object) -> str:
-    return f"{value:g}" if isinstance(value, float) else str(value)
-
-
-def _encode(covariates: pd.DataFrame) -> np.ndarray:
-    """Standardised numbers, with text as indicator columns. What does not vary here is dropped."""
-    if covariates.empty:
-        return np.empty((len(covariates), 0))
-    covariates = covariates.astype(object).infer_objects()
-    for name, column in covariates.select_dtypes(exclude=["number", "bool"]).items():
-        if (is_number := pd.to_numeric(column, errors="coerce").notna()).mean() > 0.5:
+    def regressions(self, predictor: str, column: str | None) -> Iterator[Hypothesis]:
+        """That the slope on a predictor is zero, in everyone and in each of a column's groups."""
+        if not is_numeric_dtype(self._people[predictor]):
             raise InputError(
-                f"the covariate {name} holds numbers as text ({listing(column[~is_number], 3)} besides). Convert it."
+                f"{predictor} holds text, so nothing can be correlated with it. Use it in `by`."
             )
-    values = pd.get_dummies(covariates, drop_first=True).to_numpy(float)
-    values = values[:, np.ptp(values, axis=0) > 0]
-    return (values - values.mean(axis=0)) / values.std(axis=0)
+        x = self._people[predictor].to_numpy(float)
+        samples = {Groups(): self.is_complete}
+        if column is not None:
+            for name, is_member in find_groups(self._people[column], self.is_complete).items():
+                samples[Groups(column, (name,))] = is_member
+        for groups, is_member in samples.items():
+            cell = is_member & np.isfinite(x)
+            intercept = self._model("regression", groups, predictor, [cell], np.zeros((1, 1)))
+            if len(intercept.rows):
+                values = x[intercept.rows]
+                design = np.c_[values - values.mean(), intercept.design]
+                yield replace(intercept, design=design, contrast=np.eye(1, design.shape[1]))
+
+    def _model(
+        self,
+        test: Test,
+        groups: Groups,
+        by: str | None,
+        cells: Sequence[np.ndarray],
+        contrast: np.ndarray,
+    ) -> Hypothesis:
+        """A contrast of the means of some cells, each given as who is in it, with covariates."""
+        rows = np.flatnonzero(self.is_complete & np.any(cells, axis=0))
+        indicators = np.array(cells)[:, rows].T
+        # A column cannot be adjusted for in a test of that very column.
+        adjusted_for = [name for name in self._covariates if name != by]
+        covariates = code_covariates(self._people.iloc[rows][adjusted_for])
+        cell_numbers = indicators.argmax(axis=1)
+        return Hypothesis(
+            test,
+            groups,
+            by,
+            rows,
+            design=np.c_[indicators, covariates],
+            contrast=_with_zeros(contrast, covariates.shape[1]),
+            variance_groups=np.zeros_like(rows) if self._equal_variance else cell_numbers,
+        )
+
+
+def _with_zeros(contrast: np.ndarray, n_columns: int) -> np.ndarray:
+    """The contrast for a design that has gained some columns."""
+    return np.pad(contrast, [(0, 0), (0, n_columns)])

@@ -1,18 +1,30 @@
-"""Weighted linear models for many columns at once, whether regions or voxels. Data have shape (people, columns)."""
+"""Weighted linear models for many columns at once, whether regions or voxels.
 
-from dataclasses import astuple, dataclass
+Data and weights have shape (people, columns).
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 from scipy import stats
 
 from trialwise.group.hypotheses import Hypothesis
 
-MOST_STEPS = 100
+MOST_STEPS = 100  # of Fisher scoring
+DAMPING = 0.7  # later steps shrink by this factor whenever one reverses the last
+TINY = 1e-300  # keeps a perfect fit from being divided by zero
 
 
-@dataclass(frozen=True)
-class Result:
-    """For each column. `statistic` is t for one contrast; for several it is F, and the estimate is NaN."""
+class WeightedFit(NamedTuple):
+    """The weighted least-squares fit of each column."""
+
+    residuals: np.ndarray  # (people, columns)
+    leverage: np.ndarray  # (people, columns)
+    inverse_gram: np.ndarray  # (columns, p, p), the inverse of X'WX
+
+
+class Result(NamedTuple):
+    """For each column: t for one contrast, or F for several, which have no estimate or error."""
 
     estimate: np.ndarray
     error: np.ndarray
@@ -21,23 +33,19 @@ class Result:
     p: np.ndarray
 
 
-def weighted_fit(
-    y: np.ndarray, weights: np.ndarray, design: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The residuals and leverages (people, columns), and inv(X'WX) (columns, p, p)."""
+def weighted_fit(y: np.ndarray, weights: np.ndarray, design: np.ndarray) -> WeightedFit:
+    """Fit one design (people, p) to every column, each with its own weights."""
     n, p = design.shape
+    n_columns = y.shape[1]
     products = (design[:, :, None] * design[:, None]).reshape(n, p * p)
-    inverse = invert((weights.T @ products).reshape(y.shape[1], p, p))
+    inverse = _invert((weights.T @ products).reshape(n_columns, p, p))
     coefficients = np.einsum("vij,jv->iv", inverse, design.T @ (weights * y))
-    return (
-        y - design @ coefficients,
-        weights * (products @ inverse.reshape(y.shape[1], p * p).T),
-        inverse,
-    )
+    leverage = weights * (products @ inverse.reshape(n_columns, p * p).T)
+    return WeightedFit(y - design @ coefficients, leverage, inverse)
 
 
-def invert(matrices: np.ndarray) -> np.ndarray:
-    """Inverses of a stack of matrices. LAPACK's overhead would dominate the common case of one number."""
+def _invert(matrices: np.ndarray) -> np.ndarray:
+    """Invert a stack of matrices. LAPACK's overhead would dominate the common case of 1 x 1."""
     return 1 / matrices if matrices.shape[-1] == 1 else np.linalg.inv(matrices)
 
 
@@ -46,78 +54,96 @@ def precision_weights(
 ) -> np.ndarray:
     """1 / (each person's own variance + the variance between people), the latter by REML.
 
-    One such variance serves all groups. Were each to have its own, equal groups would be weighted differently, and
-    would seem to differ wherever effects vary with their precision.
+    One such variance serves all groups. Were each to have its own, equal groups would be weighted
+    differently, and would seem to differ wherever effects vary with their precision.
     """
-    between, last, damping = np.zeros(y.shape[1]), np.zeros(y.shape[1]), np.ones(y.shape[1])
-    typical, active = 1 / (1 / variances).mean(axis=0), np.arange(y.shape[1])
-    for _ in range(MOST_STEPS):  # Fisher scoring, slowed wherever it overshoots
-        weights = 1 / (variances[:, active] + between[active])
-        residuals, leverage, _ = weighted_fit(y[:, active], weights, design)
-        free = weights * (1 - leverage)
-        step = ((weights * residuals) ** 2 - free).sum(axis=0) / (
-            (free * weights).sum(axis=0) + 1e-300
-        )
-        damping[active] *= np.where(step * last[active] < 0, 0.7, 1)
-        last[active] = np.maximum(step * damping[active], -between[active])
-        between[active] += last[active]
-        active = np.flatnonzero(np.abs(last) > tolerance * (between + typical))
+    n_columns = y.shape[1]
+    between = np.zeros(n_columns)
+    last_step = np.zeros(n_columns)
+    damping = np.ones(n_columns)
+    typical_own = 1 / (1 / variances).mean(axis=0)
+    active = np.arange(n_columns)
+    for _ in range(MOST_STEPS):
+        step = _scoring_step(y[:, active], 1 / (variances[:, active] + between[active]), design)
+        damping[active] *= np.where(step * last_step[active] < 0, DAMPING, 1)
+        last_step[active] = np.maximum(step * damping[active], -between[active])
+        between[active] += last_step[active]
+        active = np.flatnonzero(np.abs(last_step) > tolerance * (between + typical_own))
         if not len(active):
             break
     return 1 / (variances + between)
 
 
+def _scoring_step(y: np.ndarray, weights: np.ndarray, design: np.ndarray) -> np.ndarray:
+    """The step of Fisher scoring for the variance between people."""
+    fit = weighted_fit(y, weights, design)
+    expected = weights * (1 - fit.leverage)
+    score = ((weights * fit.residuals) ** 2 - expected).sum(axis=0)
+    information = (expected * weights).sum(axis=0)
+    return score / (information + TINY)
+
+
 def evaluate(y: np.ndarray, weights: np.ndarray, hypothesis: Hypothesis) -> Result:
     """Test a hypothesis, with each variance group's scale taken from its own residuals.
 
-    With precision weights that is the test of Knapp and Hartung (2003). With equal weights it is Student's
-    test for one variance group, and Welch's t test or ANOVA for several (in the form of Johansen, 1980).
+    With precision weights that is the test of Knapp and Hartung (2003). With equal weights it is
+    Student's test for one variance group, and Welch's t test or ANOVA for several (in the form of
+    Johansen, 1980).
     """
     result = _test(y, weights, hypothesis)
-    return _weaker(result, _test(y, weights, hypothesis.rival)) if hypothesis.rival else result
+    if hypothesis.rival is None:
+        return result
+    return _less_significant(result, _test(y, weights, hypothesis.rival))
 
 
 def _test(y: np.ndarray, weights: np.ndarray, hypothesis: Hypothesis) -> Result:
-    design, members, q = hypothesis.design, hypothesis.members, len(hypothesis.contrast)
-    residuals, leverage, inverse = weighted_fit(y, weights, design)
-    dof = members @ (1 - leverage)
-    scale = members @ (weights * residuals**2) / dof
-    influence = (
-        hypothesis.contrast @ inverse @ design.T
-    )  # (columns, q, people), but for the weights
+    members = hypothesis.members
+    q = len(hypothesis.contrast)
+    fit = weighted_fit(y, weights, hypothesis.design)
+    group_df = members @ (1 - fit.leverage)
+    group_scale = members @ (weights * fit.residuals**2) / group_df
+    # What each person's weighted value adds to the estimate: shape (columns, q, people).
+    influence = hypothesis.contrast @ fit.inverse_gram @ hypothesis.design.T
     estimate = influence @ (weights * y).T[..., None]
-    parts = np.array(
-        [(influence * (weights.T * inside)[:, None]) @ influence.mT for inside in members]
-    )
-    parts *= scale.clip(1e-300)[..., None, None]
-    shares = parts @ (precision := invert(parts.sum(axis=0)))
-    spread = (np.einsum("gvij,gvji->gv", shares, shares) / dof).sum(axis=0)
-    if hypothesis.shared_error is not None:
-        shared = (
-            influence * (weights * np.average(y, axis=0, weights=weights)).T[:, None]
-        ) @ hypothesis.shared_error.T
-        precision = invert(parts.sum(axis=0) + shared @ shared.mT)
+
+    # Each variance group's part of the estimate's covariance: shape (groups, columns, q, q).
+    parts = np.array([(influence * (weights.T * own)[:, None]) @ influence.mT for own in members])
+    parts *= group_scale.clip(TINY)[..., None, None]
+    covariance = parts.sum(axis=0)
+    precision = _invert(covariance)
+    shares = parts @ precision
+    inverse_df = (np.einsum("gvij,gvji->gv", shares, shares) / group_df).sum(axis=0)
+
+    if hypothesis.attenuation is not None:
+        mean_effect = np.average(y, axis=0, weights=weights)
+        per_gain = influence * (weights * mean_effect).T[:, None]
+        shared = per_gain @ hypothesis.attenuation.shared_error.T
+        precision = _invert(covariance + shared @ shared.mT)
+
     if q == 1:
-        return _t_test(estimate[:, 0, 0], precision[:, 0, 0] ** -0.5, 1 / spread)
-    df = q * (q + 2) / (3 * spread) if len(members) > 1 else dof[0]
-    f = (estimate.mT @ precision @ estimate)[:, 0, 0] / q / welch_factor(hypothesis, df)
-    return Result(f * np.nan, f * np.nan, f, df, stats.f.sf(f, q, df))
+        return _t_test(estimate[:, 0, 0], precision[:, 0, 0] ** -0.5, 1 / inverse_df)
+    df = q * (q + 2) / (3 * inverse_df) if len(members) > 1 else group_df[0]
+    wald_f = (estimate.mT @ precision @ estimate)[:, 0, 0] / q
+    f = wald_f / welch_factor(hypothesis, df)
+    undefined = np.full_like(f, np.nan)
+    return Result(undefined, undefined, f, df, stats.f.sf(f, q, df))
 
 
 def _t_test(estimate: np.ndarray, error: np.ndarray, df: np.ndarray) -> Result:
-    return Result(
-        estimate, error, estimate / error, df, 2 * stats.t.sf(np.abs(estimate / error), df)
-    )
+    t = estimate / error
+    return Result(estimate, error, t, df, 2 * stats.t.sf(np.abs(t), df))
 
 
-def _weaker(one: Result, other: Result) -> Result:
-    """The less significant of two results. Where their signs differ, its error spans the distance between them."""
-    found = np.where(one.p >= other.p, astuple(one), astuple(other))
-    estimate, error, _, df, _ = found
-    spanning = _t_test(estimate, np.maximum(error, np.abs(one.estimate - other.estimate)), df)
-    return Result(*np.where(one.estimate * other.estimate < 0, astuple(spanning), found))
+def _less_significant(one: Result, other: Result) -> Result:
+    """The result with the larger p. Where the signs differ, its error spans both estimates."""
+    weaker = Result(*np.where(one.p >= other.p, one, other))
+    distance = np.abs(one.estimate - other.estimate)
+    spanning = _t_test(weaker.estimate, np.maximum(weaker.error, distance), weaker.df)
+    return Result(*np.where(one.estimate * other.estimate < 0, spanning, weaker))
 
 
 def welch_factor(hypothesis: Hypothesis, df: np.ndarray) -> np.ndarray:
-    """What Welch's ANOVA divides the Wald F by."""
-    return 1 + 2 * (len(hypothesis.contrast) - 1) * (len(hypothesis.members) > 1) / (3 * df)
+    """What Welch's ANOVA divides the Wald F by. It is 1 for a t test, and for one variance."""
+    if len(hypothesis.members) == 1:
+        return np.ones_like(df)
+    return 1 + 2 * (len(hypothesis.contrast) - 1) / (3 * df)

@@ -8,21 +8,22 @@ import nibabel as nib
 import numpy as np
 import pandas as pd
 from nibabel.affines import apply_affine, voxel_sizes
-from nibabel.spatialimages import SpatialImage
-from nilearn.datasets import load_mni152_gm_mask
 
-from trialwise.compute import map_threads
 from trialwise.errors import InputError, as_list, listing, require
 from trialwise.group.calibration import Calibration, calibrated
-from trialwise.group.hypotheses import Hypothesis, index_people, list_hypotheses
-from trialwise.group.inference import ALPHA, METHODS, Corrector, Inference
-from trialwise.group.permutation import Rearranger
+from trialwise.group.freedman_lane import FreedmanLane
+from trialwise.group.hypotheses import Hypothesis, list_hypotheses
+from trialwise.group.inference import METHODS, Correction, Inference
+from trialwise.group.map_stack import Map, MapStack, read_stack
+from trialwise.group.predictors import index_people
+from trialwise.group.significance import SIGNIFICANCE
 from trialwise.group.smoothness import ACF
 from trialwise.labels import Difference
-from trialwise.spaces.volumes import load_image, on_grid
 
 COLUMNS = ["test", "groups", "x", "y", "z", "statistic", "n_voxels", "p_corrected", "by", "roi"]
 RUNNERS_UP = 5  # clusters that are listed though they are not significant
+
+Maps = Mapping[Any, Map] | Sequence[Map]  # by participant_id, which may be text or a number
 
 
 @dataclass(frozen=True)
@@ -31,9 +32,27 @@ class MapTest:
 
     Attributes
     ----------
-    images : "effect" (for t tests), "t" or "F", "logp" (-log10 of the corrected p) and "thresholded" (at 0.05).
-    clusters : the significant clusters and the best of the rest, and each small volume's peak.
-    thresholds : the critical values at 0.05, the cluster-forming value, and the median df.
+    test : {"one_sample", "two_sample", "anova", "regression"}
+        The kind of test.
+    groups : str
+        Whom it is about, as in the table of `compare_groups`.
+    by : str or None
+        The column of groups, or the predictor of a regression.
+    n : int
+        The number of people.
+    images : dict of str to nibabel.Nifti1Image
+        "effect" and "t", or "F" for an ANOVA; "logp", which is -log10 of the corrected p; and
+        "thresholded", the statistic where that p is at most 0.05.
+    clusters : pandas.DataFrame
+        The significant clusters, the five best of the rest, and each small volume's peak. See
+        `compare_maps` for the columns.
+    thresholds : dict of str to float
+        The critical values at a corrected p of 0.05, of those among "voxel", "cluster_size",
+        "cluster_mass", "tfce" and "in <small volume>" that were computed; the "cluster_forming"
+        value of the statistic; and the median "df".
+    compared : Difference or None
+        For a two-sample test, the groups: the effect is ``compared.first`` minus
+        ``compared.second``.
     """
 
     test: str
@@ -48,9 +67,17 @@ class MapTest:
 
 @dataclass(frozen=True)
 class MapComparison:
-    """Every test, and the `mask` of the voxels that were tested.
+    """All the tests on one set of maps.
 
-    `comparison["two_sample"]` is the first of that kind.
+    ``comparison["two_sample"]`` is the first test of that kind, and
+    ``comparison["one_sample", "patient"]`` the first with those `groups`.
+
+    Attributes
+    ----------
+    tests : list of MapTest
+        Every test that could be made.
+    mask : nibabel.Nifti1Image
+        The voxels that were tested.
     """
 
     tests: list[MapTest]
@@ -58,6 +85,7 @@ class MapComparison:
 
     @property
     def clusters(self) -> pd.DataFrame:
+        """The clusters of all tests, in one table. See `compare_maps` for the columns."""
         tables = [test.clusters for test in self.tests if len(test.clusters)]
         return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=COLUMNS)
 
@@ -65,186 +93,238 @@ class MapComparison:
         for test in self.tests:
             if key in (test.test, (test.test, test.groups)):
                 return test
-        raise KeyError(
-            f"{key!r} is not among {listing((test.test, test.groups) for test in self.tests)}"
-        )
+        known = listing((test.test, test.groups) for test in self.tests)
+        raise KeyError(f"{key!r} is not among {known}")
 
 
 def compare_maps(
-    effects: Mapping[str, Any] | Sequence[Any],
+    effects: Maps,
     participants: pd.DataFrame | None = None,
     by: str | Sequence[str] = (),
     *,
-    variances: Mapping[str, Any] | Sequence[Any] | None = None,
+    variances: Maps | None = None,
     covariates: str | Sequence[str] = (),
     correlate: str | Sequence[str] = (),
     equal_variance: bool = False,
-    mask: Any = None,
+    mask: Map | None = None,
     inference: str = "cluster_mass",
     cluster_p: float = 0.001,
     n_permutations: int = 10_000,
-    small_volumes: Mapping[str, Any] | None = None,
+    small_volumes: Mapping[str, Map] | None = None,
     acf: Sequence[float] | None = None,
     calibration: Calibration | None = None,
     tests: str | Sequence[str] = (),
     seed: int = 0,
     n_jobs: int = -1,
 ) -> MapComparison:
-    """Make the tests of `compare_groups` at every voxel that everyone covers, two-sided and corrected over the map.
+    """Make the tests of `compare_groups` at every voxel, two-sided and corrected over the map.
+
+    Only voxels that everyone covers are tested. Permutation rearranges the residuals of the null
+    model [1]_: people are permuted where they are exchangeable, and otherwise their signs are
+    flipped [2]_.
 
     Parameters
     ----------
-    effects, variances : {participant_id: image or path}. Variances make the tests precision-weighted. Plain lists
-        serve when there is no `participants` table to join.
-    participants, by, covariates, correlate, equal_variance : as for `compare_groups`.
-    mask : an image, or "grey_matter" for the MNI template's.
-    inference : by permutation, "cluster_mass", "cluster_size", "voxel" or "tfce"; or "fdr"; or "monte_carlo".
-    cluster_p : the two-sided p at which clusters of face neighbours are formed.
-    n_permutations : or the number of Monte Carlo fields.
-    small_volumes : {name: mask image}, in each of which the peak is also corrected by permutation.
-    acf : (a, b, c) of the first-level residuals, for "monte_carlo".
-    calibration : as for `compare_groups`; it needs `variances`.
-    tests : the kinds to make, such as "two_sample"; by default all.
-    seed : gives the same result with any `n_jobs`.
+    effects : dict or list of Niimg-like objects
+        ``{participant_id: 3D image or path}``. A list serves if there is no `participants` table
+        to join. The results are on the grid of the first id in sorted order.
+    participants : pandas.DataFrame or None, default=None
+        `participant_id`, and the columns that the other arguments name. It is joined by id.
+    by : str or sequence of str, default=()
+        The column of groups, or several that are each tested in turn.
+    variances : dict or list of Niimg-like objects, or None, default=None
+        The effects' variances, in the same form. They make the tests precision-weighted.
+    covariates : str or sequence of str, default=()
+        Columns to adjust for. Numbers get a slope, and text gets a mean for each level.
+    correlate : str or sequence of str, default=()
+        Columns to regress the effects on, in everyone and in each group of the first of `by`.
+    equal_variance : bool, default=False
+        Pool the groups' variances, in place of Welch's tests.
+    mask : Niimg-like object, "grey_matter" or None, default=None
+        Test only these voxels. "grey_matter" is that of the MNI template.
+    inference : str, default="cluster_mass"
+        "cluster_mass", "cluster_size", "voxel" or "tfce" [3]_, which control the familywise error
+        by permutation; "fdr", for Benjamini and Hochberg's false discovery rate; or
+        "monte_carlo", for cluster sizes in simulated fields, as in AFNI's ``3dClustSim -acf``.
+    cluster_p : float, default=0.001
+        The two-sided p-value at which clusters of face neighbours are formed.
+    n_permutations : int, default=10000
+        The number of rearrangements, or of simulated fields.
+    small_volumes : dict of str to Niimg-like object, or None, default=None
+        Masks by name. The peak in each is also corrected over that mask alone, by permutation.
+    acf : sequence of 3 floats or None, default=None
+        The first-level residuals' (a, b, c) from `estimate_acf`, which "monte_carlo" needs.
+    calibration : calibration or None, default=None
+        For effects that are slopes on a fitted signal: that signal's calibration, such as a fit's
+        `alpha_calibration`. It needs `variances`. See `compare_groups`.
+    tests : str or sequence of str, default=()
+        The kinds to make, of "one_sample", "two_sample", "anova" and "regression". By default all.
+    seed : int, default=0
+        Of the rearrangements and fields. It gives the same result with any `n_jobs`.
+    n_jobs : int, default=-1
+        The number of threads; -1 is one for each core.
+
+    Returns
+    -------
+    MapComparison
+        Its `tests` each have `images` ("effect" and "t", or "F"; "logp"; "thresholded"),
+        `clusters` and `thresholds`. Pick one as ``comparison["two_sample"]`` or
+        ``comparison["one_sample", "patient"]``. Its `mask` holds the voxels that were tested, and
+        its `clusters` is a table of every test's significant clusters, the five best of the rest
+        and the small volumes, with these columns.
+
+        - `test`, `groups`, `by`: as in the table of `compare_groups`.
+        - `x`, `y`, `z`, `statistic`: the peak's place in mm, and its t or F.
+        - `n_voxels`: the cluster's size, or the number of a small volume's significant voxels.
+        - `p_corrected`: by the chosen `inference`, or within the small volume.
+        - `roi`: the small volume's name, and empty for a cluster.
+        - `mass`, `p_cluster_mass`, `p_cluster_size`, `p_voxel`: with inference on clusters, the
+          sum of the statistic beyond the cluster-forming value, and the corrected p-values of
+          the mass, the size and the peak. "monte_carlo" gives that of the size alone.
+
+    Raises
+    ------
+    InputError
+        If a column or a participant is missing, no test can be made, or no voxel is covered.
+
+    References
+    ----------
+    .. [1] Freedman, D. and Lane, D. (1983). A nonstochastic interpretation of reported
+       significance levels. Journal of Business and Economic Statistics, 1, 292-298.
+    .. [2] Winkler, A. M., Ridgway, G. R., Webster, M. A., Smith, S. M. and Nichols, T. E. (2014).
+       Permutation inference for the general linear model. NeuroImage, 92, 381-397.
+    .. [3] Smith, S. M. and Nichols, T. E. (2009). Threshold-free cluster enhancement: addressing
+       problems of smoothing, threshold dependence and localisation in cluster inference.
+       NeuroImage, 44, 83-98.
+
+    Examples
+    --------
+    Simulated maps, in which the controls have an effect in a cube of 27 voxels:
+
+    >>> import nibabel as nib
+    >>> import numpy as np
+    >>> import pandas as pd
+    >>> from trialwise import compare_maps
+    >>> data = np.random.default_rng(0).normal(size=(20, 10, 10, 10))
+    >>> data[:10, 2:5, 2:5, 2:5] += 4
+    >>> maps = {i: nib.Nifti1Image(volume, np.eye(4)) for i, volume in enumerate(data)}
+    >>> people = pd.DataFrame({"participant_id": range(20)})
+    >>> people["group"] = ["control"] * 10 + ["patient"] * 10
+    >>> comparison = compare_maps(maps, people, "group", tests="two_sample", n_permutations=999)
+    >>> comparison.clusters.query("p_corrected <= 0.05")[["groups", "n_voxels", "p_corrected"]]
+                  groups  n_voxels  p_corrected
+    0  control - patient        27        0.001
+    >>> list(comparison["two_sample"].images)
+    ['effect', 't', 'logp', 'thresholded']
     """
+    _check_inference(inference, acf, cluster_p, n_permutations)
+    ids, effect_maps, variance_maps = _in_order(effects, variances, participants)
+    if calibration and not variance_maps:
+        raise InputError("`calibration` applies to weighted tests. Give the `variances` too.")
+
+    by = as_list(by)
+    covariates = as_list(covariates)
+    correlate = as_list(correlate)
+    people = index_people(participants, ids, [*by, *covariates, *correlate])
+    hypotheses = list_hypotheses(people, by, covariates, correlate, equal_variance, as_list(tests))
+    hypotheses = [calibrated(hypothesis, ids, calibration) for hypothesis in hypotheses]
+    hypotheses = [hypothesis for hypothesis in hypotheses if hypothesis.is_testable]
+    if not hypotheses:
+        raise InputError(
+            "no test can be made. Check that the groups have two people each, and that no "
+            "covariate repeats them."
+        )
+
+    stack = read_stack(effect_maps, variance_maps, mask, n_jobs)
+    regions = {name: stack.voxels_in(region) for name, region in (small_volumes or {}).items()}
+    correction = Correction(
+        mask=stack.inside,
+        voxel_size=voxel_sizes(stack.grid.affine),
+        method=inference,
+        cluster_p=cluster_p,
+        count=n_permutations,
+        seed=seed,
+        n_jobs=n_jobs,
+        acf=None if acf is None else ACF(*acf),
+        small_volumes={name: voxels for name, voxels in regions.items() if len(voxels)},
+    )
+    found = [_test(hypothesis, stack, correction) for hypothesis in hypotheses]
+    return MapComparison(found, nib.Nifti1Image(stack.inside.astype(np.uint8), stack.grid.affine))
+
+
+def _check_inference(
+    inference: str, acf: Sequence[float] | None, cluster_p: float, n_permutations: int
+) -> None:
     require("kind of inference called", [inference], METHODS)
     if inference == "monte_carlo" and acf is None:
         raise InputError("monte_carlo needs the residuals' `acf`. Estimate it with estimate_acf.")
-    if not (0 < cluster_p < 0.5 and n_permutations >= 1):
+    if not 0 < cluster_p < 0.5 or n_permutations < 1:
         raise InputError(
             "`cluster_p` is a p-value such as 0.001, and `n_permutations` must be positive."
         )
+
+
+def _in_order(
+    effects: Maps, variances: Maps | None, participants: pd.DataFrame | None
+) -> tuple[list[str], list[Map], list[Map]]:
+    """The sorted ids, and their effects and variances. The last is empty if none were given."""
     if participants is not None and not isinstance(effects, Mapping):
         raise InputError(
-            "a list of maps could be in another order than `participants`. Give {participant_id: map}."
+            "a list of maps could be in another order than `participants`. "
+            "Give {participant_id: map}."
         )
     if not isinstance(effects, Mapping | list | tuple) or len(effects) < 2:
         raise InputError(
             "give a 3D map for each of at least two people, as {participant_id: map} or as a list."
         )
-    if calibration and variances is None:
-        raise InputError("`calibration` applies to weighted tests. Give the `variances` too.")
     effects = _by_id(effects)
-    ids, groupings, covariates, correlate = (
-        sorted(effects),
-        as_list(by),
-        as_list(covariates),
-        as_list(correlate),
-    )
-    variances = None if variances is None else _by_id(variances)
-    if variances is not None and set(variances) != set(ids):
+    ids = sorted(effects)
+    effect_maps = [effects[name] for name in ids]
+    if variances is None:
+        return ids, effect_maps, []
+    variances = _by_id(variances)
+    if unpaired := set(variances) ^ set(ids):
         raise InputError(
-            f"{listing(set(variances) ^ set(ids))} lack an effect or a variance. Give both for everyone."
+            f"{listing(unpaired)} lack an effect or a variance. Give both for everyone."
         )
-    people = index_people(participants, ids, [*groupings, *covariates, *correlate])
-    planned = list_hypotheses(
-        people, groupings, covariates, correlate, equal_variance, as_list(tests)
-    )
-    planned = [calibrated(hypothesis, ids, calibration) for hypothesis in planned]
-    if not any(hypothesis.is_testable for hypothesis in planned):
-        raise InputError(
-            "no test can be made. Check that the groups have two people each, and that no covariate repeats them."
-        )
-    grid, inside, y, v = _load(
-        [effects[x] for x in ids], variances and [variances[x] for x in ids], mask, n_jobs
-    )
-    regions = {
-        name: np.flatnonzero(on_grid(load_image(x, 3), grid)[inside] > 0)
-        for name, x in (small_volumes or {}).items()
-    }
-    correct = Corrector(
-        inside, voxel_sizes(grid.affine), inference, cluster_p, n_permutations, seed, n_jobs,
-        None if acf is None else ACF(*acf), {name: voxels for name, voxels in regions.items() if len(voxels)},
-    )  # fmt: skip
-    found = []
-    for hypothesis in planned:
-        if hypothesis.is_testable:
-            rearranger = Rearranger(y, v, hypothesis, n_jobs)
-            found.append(
-                _describe(hypothesis, rearranger.estimate, correct(rearranger), inside, grid.affine)
-            )
-            del rearranger
-    return MapComparison(found, nib.Nifti1Image(inside.astype(np.uint8), grid.affine))
+    return ids, effect_maps, [variances[name] for name in ids]
 
 
-def _by_id(maps: Any) -> Mapping[Any, Any]:
+def _by_id(maps: Maps) -> Mapping[Any, Map]:
     return maps if isinstance(maps, Mapping) else dict(enumerate(maps))
 
 
-def _load(
-    effects: list, variances: Any, mask: Any, n_jobs: int
-) -> tuple[SpatialImage, np.ndarray, np.ndarray, Any]:
-    """The grid, the voxels that everyone covers, and the effects and variances there: (people, voxels)."""
-    grid = load_image(effects[0], 3)
-    inside = on_grid(load_image((variances or effects)[0], 3), grid) != 0
-    if mask is not None:
-        is_template = isinstance(mask, str) and mask == "grey_matter"
-        inside &= (
-            on_grid(load_mni152_gm_mask(resolution=2) if is_template else load_image(mask, 3), grid)
-            > 0
-        )
-    sources, index = (
-        [*effects, *(variances or ())],
-        np.ravel_multi_index(inside.nonzero(), inside.shape, order="F"),
+def _test(hypothesis: Hypothesis, stack: MapStack, correction: Correction) -> MapTest:
+    refits = FreedmanLane(stack.effects, stack.variances, hypothesis, correction.n_jobs)
+    found = correction.apply(refits)
+    if len(hypothesis.contrast) == 1:
+        maps = {"effect": refits.estimate, "t": found.statistic}
+    else:
+        maps = {"F": found.statistic}
+    maps["logp"] = -np.log10(found.p_corrected)
+    maps["thresholded"] = np.where(found.p_corrected <= SIGNIFICANCE, found.statistic, 0)
+    return MapTest(
+        test=hypothesis.test,
+        groups=str(hypothesis.groups),
+        by=hypothesis.by,
+        n=len(hypothesis.rows),
+        images={name: stack.to_image(values) for name, values in maps.items()},
+        clusters=_cluster_table(hypothesis, found, stack),
+        thresholds=found.thresholds,
+        compared=hypothesis.groups.difference,
     )
-    data = np.empty((len(sources), len(index)), np.float32)
-
-    def read(row: int) -> None:
-        data[row] = on_grid(load_image(sources[row], 3), grid).ravel(order="F")[index]
-
-    map_threads(read, range(len(sources)), n_jobs)
-    y, v = data[: len(effects)], data[len(effects) :]
-    covered = y.all(axis=0) & (v.min(axis=0) > 0 if variances else True) & (np.ptp(y, axis=0) > 0)
-    if not covered.any():
-        raise InputError(
-            "no voxel is covered by everyone. Check that the maps and the mask are in one space."
-        )
-    inside[inside] = covered
-    for row in (
-        data if not covered.all() else ()
-    ):  # in place, for the maps of a large study fill much of the memory
-        row[: covered.sum()] = row[covered]
-    return grid, inside, y[:, : covered.sum()], v[:, : covered.sum()] if variances else None
 
 
-def _describe(
-    hypothesis: Hypothesis,
-    estimate: np.ndarray,
-    found: Inference,
-    inside: np.ndarray,
-    affine: np.ndarray,
-) -> MapTest:
-    def image(values: np.ndarray) -> nib.Nifti1Image:
-        volume = np.zeros(inside.shape, np.float32)
-        volume[inside] = values
-        return nib.Nifti1Image(volume, affine)
-
-    maps = (
-        {"effect": estimate, "t": found.statistic}
-        if len(hypothesis.contrast) == 1
-        else {"F": found.statistic}
-    )
-    maps |= {
-        "logp": -np.log10(found.p_corrected),
-        "thresholded": found.statistic * (found.p_corrected <= ALPHA),
-    }
-    labels = {"test": hypothesis.test, "groups": hypothesis.groups, "by": hypothesis.by}
+def _cluster_table(hypothesis: Hypothesis, found: Inference, stack: MapStack) -> pd.DataFrame:
+    """The clusters that are worth listing, the most significant first, with their peaks in mm."""
     table = found.clusters.sort_values(
         ["p_corrected", "n_voxels"], ascending=[True, False], ignore_index=True
     )
     peaks = table.pop("peak").to_numpy(int)
-    place = dict(zip("xyz", apply_affine(affine, np.argwhere(inside)[peaks]).T, strict=True))
-    table = table.assign(**labels, **place, statistic=found.statistic[peaks])
+    x, y, z = apply_affine(stack.grid.affine, np.argwhere(stack.inside)[peaks]).T
+    table = table.assign(test=hypothesis.test, groups=str(hypothesis.groups), by=hypothesis.by)
+    table = table.assign(x=x, y=y, z=z, statistic=found.statistic[peaks])
     table = table.reindex(columns=[*COLUMNS, *table.columns.difference(COLUMNS)])
-    table = table[((table["p_corrected"] > ALPHA).cumsum() <= RUNNERS_UP) | table["roi"].notna()]
-    images = {name: image(values) for name, values in maps.items()}
-    return MapTest(
-        hypothesis.test,
-        hypothesis.groups,
-        hypothesis.by,
-        len(hypothesis.rows),
-        images,
-        table,
-        found.thresholds,
-        hypothesis.compared,
-    )
+    n_not_significant = (table["p_corrected"] > SIGNIFICANCE).cumsum()
+    is_small_volume = table["roi"].notna()
+    return table[(n_not_significant <= RUNNERS_UP) | is_small_volume]

@@ -10,7 +10,7 @@ from trialwise.behavior.gains import GainSamples
 from trialwise.compute import count_threads
 from trialwise.errors import InputError
 from trialwise.group.effects import compare_groups
-from trialwise.group.inference import ALPHA
+from trialwise.group.significance import SIGNIFICANCE
 from trialwise.paradigms.reversal.planted import CALIBRATED_CONTRAST, Effects
 from trialwise.simulate.pool import TARGETS, draw_cohorts, simulate_pool, simulated_study
 
@@ -103,6 +103,6 @@ def _power(
         for cohort in draw_cohorts(betas, size, n_cohorts, rng)
     )
     of_everyone = (tests["groups"] == "all") | (tests["test"] == "two_sample")
-    tests = tests.assign(power=tests["p"] < ALPHA)[of_everyone]
+    tests = tests.assign(power=tests["p"] < SIGNIFICANCE)[of_everyone]
     by_test = tests.groupby(["contrast", "roi", "test", "n"], as_index=False)
     return by_test[["power", "estimate"]].mean()
