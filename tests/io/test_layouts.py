@@ -16,7 +16,7 @@ def checked(tiny, labels=()):
     if inputs.problems:
         raise InputError(inputs.messages[0])
     trials = load_behavior(study, inputs.trials).rehearse().query("participant_id == 'sub-01'")
-    return trials, inputs.units[0].events(study, trials) if inputs.units else None
+    return trials, inputs.units[0].events(study, trials).table if inputs.units else None
 
 
 def participants(tiny):

@@ -8,6 +8,8 @@ from support import read, write
 from trialwise import run_study
 from trialwise.behavior.fit import fit_behavior
 from trialwise.checks.verdicts import judge
+from trialwise.glm.plan import Analysis, Contrast
+from trialwise.glm.terms import Kind, Term
 from trialwise.paradigms.reversal.cohort import frame_times, simulate_people
 from trialwise.simulate.bold import event_response
 from trialwise.simulate.noise import arma_noise
@@ -132,5 +134,8 @@ def test_a_difference_that_only_z_scoring_makes_is_scale_dependent(rng):
     betas = betas.assign(
         effect=1 + np.repeat(rng.normal(0, 0.1, 20), 2), modulator_sd=[0.1, 0.3] * 20
     )
-    refits = pd.DataFrame(columns=[*betas.columns, "check", "term"])
-    assert set(judge(refits, betas, people, "group")["result"]) == {"fail"}
+    refits = pd.DataFrame(columns=[*betas.columns, "check", "role", "subject"])
+    plan = {"m": Analysis((Contrast.of(Term(Kind.MODULATOR, "o", "alpha"), "o_x_alpha"),))}
+    table, (verdict,) = judge(refits, betas, people, "group", plan, signals={})
+    assert set(table["result"]) == {"fail"}
+    assert verdict.doubts == ("a - b",)

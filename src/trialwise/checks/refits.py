@@ -1,6 +1,7 @@
 """Refit one participant's regions with other modulators, in microseconds each."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -8,108 +9,142 @@ import pandas as pd
 
 from trialwise.compute import run_slices
 from trialwise.glm.arma import decorrelate, find_gaps, lag_one
-from trialwise.glm.design import is_task_column, trial_responses
+from trialwise.glm.convolution import trial_responses
 from trialwise.glm.designer import Designer
 from trialwise.glm.events import centre
+from trialwise.glm.terms import Term
+
+RANK_TOLERANCE = 1e-11  # of cross-products, which square the design's condition number
+ESTIMABLE_TOLERANCE = 1e-4  # how far from 1 the diagonal of pinv(X'X) X'X may be
 
 
-class Term(NamedTuple):
-    """A modulator of one condition. `source` names its values."""
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """A possible modulator of one condition, with a value for every modelled event."""
 
     condition: str
-    source: str
+    values: np.ndarray
+
+
+class SavedFit(NamedTuple):
+    """What refits keep of the main fit.
+
+    `design` starts with the columns of `terms`, and its nuisance follows. `series` has a column
+    for each region, and `noise` a row with its parameters (a, b).
+    """
+
+    design: pd.DataFrame
+    terms: Sequence[Term]
+    series: pd.DataFrame
+    noise: np.ndarray
+
+
+class Estimate(NamedTuple):
+    """Each has shape (regions,)."""
+
+    effect: np.ndarray
+    variance: np.ndarray
 
 
 class Refitter:
-    """Holds the cross-products of every candidate column, run by run, under each region's fitted noise.
+    """Holds the cross-products of all candidates, run by run, under each region's fitted noise.
 
-    `design` is the saved one, whose unmodulated and nuisance columns are always fitted. `noise` has each region's
-    (a, b), and `values` each source's value for every modelled event.
+    The saved design's unmodulated and nuisance columns are in every model.
     """
 
     def __init__(
-        self,
-        designer: Designer,
-        design: pd.DataFrame,
-        series: pd.DataFrame,
-        noise: np.ndarray,
-        values: Mapping[Term, np.ndarray],
+        self, designer: Designer, saved: SavedFit, candidates: Sequence[Candidate]
     ) -> None:
-        events, hrf_model = designer.events, designer.study.first_level.hrf_model
-        task = list(filter(is_task_column, design))
-        fixed, nuisance = (
-            design[[name for name in task if "_x_" not in name]].to_numpy(),
-            design.drop(columns=task).to_numpy(),
-        )
-        columns = {}
-        for condition in {term.condition for term in values}:
-            own = ((events["trial_type"] == condition) & ~events["missed"]).to_numpy()
-            responses = trial_responses(events[own], designer.frame_times, hrf_model)[designer.kept]
-            for term in (term for term in values if term.condition == condition):
-                x = values[term][own]
-                columns[term] = responses @ centre(x, np.isfinite(x))
-        self._place = {term: place for place, term in enumerate(columns) if columns[term].any()}
-        self._fixed = list(range(len(columns), len(columns) + fixed.shape[1]))
-        candidates = np.c_[np.transpose(list(columns.values())), fixed]
-        self._n_free = len(candidates) - np.count_nonzero(nuisance.any(axis=0))
-        grams = [
-            [
-                _cross_products(np.c_[candidates[rows], y[rows]], nuisance[rows], volumes, *pair)
-                for rows, volumes in zip(
-                    run_slices([len(run) for run in designer.volumes]),
-                    designer.volumes,
-                    strict=True,
-                )
+        task, nuisance = np.hsplit(saved.design.to_numpy(), [len(saved.terms)])
+        unmodulated = task[:, [term.modulator is None for term in saved.terms]]
+        regressors = _regressors(designer, candidates)
+        columns = np.column_stack([*regressors, unmodulated])
+        self._position = {
+            candidate: position
+            for position, candidate in enumerate(candidates)
+            if regressors[position].any()
+        }
+        self._always = list(range(len(candidates), columns.shape[1]))
+        self._n_free = len(columns) - np.count_nonzero(nuisance.any(axis=0))
+        runs = run_slices([len(volumes) for volumes in designer.volumes])
+
+        def by_run(y: np.ndarray, a: float, b: float) -> list[np.ndarray]:
+            with_series = np.column_stack([columns, y])
+            return [
+                _cross_products(with_series[rows], nuisance[rows], volumes, a, b)
+                for rows, volumes in zip(runs, designer.volumes, strict=True)
             ]
-            for y, pair in zip(series.to_numpy().T, noise, strict=True)
-        ]
-        self._grams = np.array(grams)  # (regions, runs, columns + 1, columns + 1)
 
-    def _select(self, terms: Sequence[Term]) -> tuple[list[Term], np.ndarray]:
-        varying = [term for term in dict.fromkeys(terms) if term in self._place]
-        places = [*(self._place[term] for term in varying), *self._fixed, -1]
-        return varying, self._grams[..., places, :][..., places]
+        regions = zip(saved.series.to_numpy().T, saved.noise, strict=True)
+        # Shape (regions, runs, columns + 1, columns + 1); the series is last.
+        self._grams = np.array([by_run(y, a, b) for y, (a, b) in regions])
 
-    def fit(self, terms: Sequence[Term]) -> dict[Term, tuple[np.ndarray, np.ndarray]]:
-        """Each estimable term's effect and variance in every region."""
-        varying, grams = self._select(terms)
-        gram = grams.sum(axis=1)
+    def fit(self, modulators: Sequence[Candidate]) -> dict[Candidate, Estimate]:
+        """The effects of those that can be estimated, when all are in the model."""
+        varying = self._varying(modulators)
+        gram = self._select(varying).sum(axis=1)
         inverse, coefficients = _solve(gram)
-        dispersion = _squares(gram, coefficients) / (self._n_free - inverse.shape[-1])
-        estimable = np.abs(np.einsum("ij,ji->i", inverse[0], gram[0, :-1, :-1]) - 1) < 1e-4
+        dispersion = _residual_squares(gram, coefficients) / (self._n_free - inverse.shape[-1])
+        resolution = np.einsum("ij,ji->i", inverse[0], gram[0, :-1, :-1])
         return {
-            term: (coefficients[:, i], inverse[:, i, i] * dispersion)
-            for i, term in enumerate(varying)
-            if estimable[i]
+            modulator: Estimate(coefficients[:, i], inverse[:, i, i] * dispersion)
+            for i, modulator in enumerate(varying)
+            if abs(resolution[i] - 1) < ESTIMABLE_TOLERANCE
         }
 
-    def held_out_fit(self, terms: Sequence[Term]) -> np.ndarray:
-        """Each region's log-likelihood, up to a constant, when each run is predicted from the others."""
-        grams = self._select(terms)[1]
-        if grams.shape[1] < 2:
-            return np.full(len(grams), np.nan)
-        coefficients = _solve(grams.sum(axis=1, keepdims=True) - grams)[1]
-        return -self._n_free / 2 * np.log(_squares(grams, coefficients).sum(axis=1))
+    def held_out_fit(self, modulators: Sequence[Candidate]) -> np.ndarray:
+        """Each region's log-likelihood, up to a constant, with each run predicted from the rest."""
+        grams = self._select(self._varying(modulators))
+        n_regions, n_runs = grams.shape[:2]
+        if n_runs < 2:
+            return np.full(n_regions, np.nan)
+        of_other_runs = grams.sum(axis=1, keepdims=True) - grams
+        _, coefficients = _solve(of_other_runs)
+        return -self._n_free / 2 * np.log(_residual_squares(grams, coefficients).sum(axis=1))
+
+    def _varying(self, modulators: Sequence[Candidate]) -> list[Candidate]:
+        return [modulator for modulator in dict.fromkeys(modulators) if modulator in self._position]
+
+    def _select(self, varying: Sequence[Candidate]) -> np.ndarray:
+        series = -1
+        positions = [*(self._position[modulator] for modulator in varying), *self._always, series]
+        return self._grams[..., positions, :][..., positions]
+
+
+def _regressors(designer: Designer, candidates: Sequence[Candidate]) -> list[np.ndarray]:
+    """Each candidate, centred and convolved, over the retained volumes."""
+    events = designer.events
+    regressors = {}
+    for condition in dict.fromkeys(candidate.condition for candidate in candidates):
+        rows = events.is_answered() & (events.table["trial_type"] == condition).to_numpy()
+        responses = trial_responses(events.table[rows], designer.frame_times, designer.hrf_model)
+        retained = responses[designer.kept]
+        for candidate in candidates:
+            if candidate.condition == condition:
+                values = candidate.values[rows]
+                regressors[candidate] = retained @ centre(values, np.isfinite(values))
+    return [regressors[candidate] for candidate in candidates]
 
 
 def _cross_products(
     columns: np.ndarray, nuisance: np.ndarray, volumes: np.ndarray, a: float, b: float
 ) -> np.ndarray:
     """One run's X'R^-1 X, with its nuisance columns regressed out."""
-    both, n = (
-        np.ascontiguousarray(np.c_[columns, nuisance[:, nuisance.any(axis=0)]]),
-        columns.shape[1],
+    own_nuisance = nuisance[:, nuisance.any(axis=0)]
+    both = np.ascontiguousarray(np.hstack([columns, own_nuisance]))
+    width = both.shape[1]
+    decorrelated = decorrelate(
+        both, find_gaps([volumes]), np.full(width, a), np.full(width, lag_one(a, b))
     )
-    gram = both.T @ decorrelate(
-        both, find_gaps([volumes]), *(np.full(both.shape[1], x) for x in (a, lag_one(a, b)))
-    )
+    gram = both.T @ decorrelated
+    n = columns.shape[1]
     return gram[:n, :n] - gram[:n, n:] @ _inverse(gram[n:, n:]) @ gram[n:, :n]
 
 
 def _inverse(gram: np.ndarray) -> np.ndarray:
-    size = np.sqrt(gram.diagonal(axis1=-2, axis2=-1).clip(1e-100))
-    scale = size[..., None] * size[..., None, :]
-    return np.linalg.pinv(gram / scale, rtol=1e-11, hermitian=True) / scale
+    lengths = np.sqrt(gram.diagonal(axis1=-2, axis2=-1).clip(1e-100))
+    scale = lengths[..., None] * lengths[..., None, :]
+    return np.linalg.pinv(gram / scale, rtol=RANK_TOLERANCE, hermitian=True) / scale
 
 
 def _solve(gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -118,6 +153,7 @@ def _solve(gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return inverse, (inverse @ gram[..., :-1, -1:])[..., 0]
 
 
-def _squares(gram: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
-    weights = np.concatenate([-coefficients, np.ones((*coefficients.shape[:-1], 1))], axis=-1)
+def _residual_squares(gram: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
+    of_series = np.ones((*coefficients.shape[:-1], 1))
+    weights = np.concatenate([-coefficients, of_series], axis=-1)
     return np.einsum("...i,...ij,...j->...", weights, gram, weights)

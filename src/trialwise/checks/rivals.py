@@ -1,97 +1,63 @@
-"""Would a modulator's effect survive its rivals, other parameters and other models? One participant's refits."""
+"""One participant's refits: does an effect survive its rivals, other parameters and models?"""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from trialwise.behavior.fit import BehaviorFit
-from trialwise.checks.refits import Refitter, Term
+from trialwise.behavior.signals import Rival, Signal
+from trialwise.checks.kinds import Check, Role
+from trialwise.checks.refits import Candidate, Estimate, Refitter, SavedFit
+from trialwise.expressions import calculate, names_in
 from trialwise.glm.designer import Designer
-from trialwise.stages.inputs.learning import Behavior
-from trialwise.stages.inputs.modelled_events import PREFIX
 
-SWEEP = (0.1, 0.3, 0.5, 0.7, 0.9)  # shares of a parameter's range
-COLUMNS = ["analysis", "contrast", "roi", "check", "term", "effect", "variance"]
-HELD_OUT = "held-out fit"
-Rows = Iterator[tuple[str, str, str, np.ndarray, np.ndarray]]
+COLUMNS = ["analysis", "contrast", "roi", "check", "role", "subject", "effect", "variance"]
 
 
 @dataclass(frozen=True)
 class Variant:
-    """The modulators that another model, or other parameters, would give: a column for each that differs."""
+    """The modulators that another model, or other parameters, would give to each trial."""
 
-    check: str
+    check: Check
     label: str
     values: pd.DataFrame
 
 
-def list_variants(behavior: Behavior, parameters: pd.DataFrame) -> list[Variant]:
-    """For the whole trial table, from the saved `parameters` of every model."""
-    if not behavior.models:
-        return []
-    (main, *others), variants = behavior.models, []
-    fitted = parameters[parameters["model"] == main.name]
-    base = behavior.fit(main, fitted)
-    wanted = [
-        name
-        for name in behavior.study.modulators
-        if name in base.series or name in behavior.study.trials.derive
-    ]
+class _Refit(NamedTuple):
+    contrast: str
+    check: Check
+    role: Role
+    subject: str
+    estimate: Estimate
 
-    def modulators(fit: BehaviorFit) -> pd.DataFrame:
-        has_all = set(fit.series) >= set(base.series)
-        trials = (
-            behavior.complete(fit)
-            if has_all and behavior.study.trials.derive
-            else fit.trials[fit.series]
-        )
-        return trials.filter(wanted)
 
-    settings = {
-        f"{name} = {bounds.at(np.array(x)):.2g}": {name: bounds.at(np.array(x))}
-        for name, bounds in main.free.items()
-        for x in SWEEP
-    }
-    settings["everyone at the median"] = fitted[list(main.free)].median().to_dict()
-    usual = modulators(base)
-    for label, values in settings.items():
-        found = modulators(behavior.fit(main, fitted.assign(**values)))
-        if not np.allclose(found, usual, equal_nan=True):  # gamma, for one, moves no value
-            variants.append(Variant("parameters", label, found))
-    return variants + [
-        Variant("model", model.name, modulators(behavior.fit(model))) for model in others
-    ]
+class _Modulator(NamedTuple):
+    """One of a GLM's own modulators: its contrast, its trial column, and its values."""
+
+    contrast: str
+    column: str
+    fitted: Candidate
 
 
 def refit_participant(
     designer: Designer,
-    designs: Mapping[str, pd.DataFrame],
-    series: pd.DataFrame,
-    betas: pd.DataFrame,
+    saved: Mapping[str, SavedFit],
     trials: pd.DataFrame,
-    variants: list[Variant],
+    signals: Mapping[str, Signal],
+    variants: Sequence[Variant],
 ) -> pd.DataFrame:
-    """Effects under every check, from a participant's saved results and their rows of the `variants`."""
+    """Effects under every check, for each GLM in `saved`. `variants` are of these `trials`."""
     rows = []
-    for name, glm in designer.study.glms.items():
-        noise = betas[betas["analysis"] == name].dropna(subset="noise_a").drop_duplicates("roi")
-        checks = _Checks(designer, glm.modulators, trials, variants)
-        if checks.terms and len(noise):
-            regions = list(noise["roi"])
-            refitter = Refitter(
-                designer,
-                designs[name],
-                series[regions],
-                noise[["noise_a", "noise_b"]].to_numpy(),
-                checks.values,
-            )
-            for contrast, check, term, *found in checks.run(refitter):
-                rows += [
-                    (name, contrast, roi, check, term, *pair)
-                    for roi, *pair in zip(regions, *found, strict=True)
-                ]
+    for analysis, fit in saved.items():
+        checks = _Checks(designer, analysis, trials, signals, variants)
+        if not checks.modulators or fit.series.columns.empty:
+            continue
+        for refit in checks.run(Refitter(designer, fit, checks.candidates)):
+            about = (refit.check, refit.role, refit.subject)
+            for roi, effect, variance in zip(fit.series.columns, *refit.estimate, strict=True):
+                rows.append((analysis, refit.contrast, roi, *about, effect, variance))
     return pd.DataFrame(rows, columns=COLUMNS)
 
 
@@ -101,99 +67,150 @@ class _Checks:
     def __init__(
         self,
         designer: Designer,
-        modulators: dict[str, list[str]],
+        analysis: str,
         trials: pd.DataFrame,
-        variants: list[Variant],
+        signals: Mapping[str, Signal],
+        variants: Sequence[Variant],
     ) -> None:
-        events, self.variants = designer.events, variants
-        conditions = dict(
-            zip(
-                events["trial_type"][~events["missed"]],
-                events["event"][~events["missed"]],
-                strict=True,
+        self.events = designer.events
+        self.trials = trials
+        self.signals = signals
+        self.variants = variants
+        self.modulators = _list_modulators(designer, analysis)
+        self.fitted = [modulator.fitted for modulator in self.modulators]
+        self.parts = {modulator: self._find_parts(modulator) for modulator in self.modulators}
+        self.rivals = {modulator: self._find_rivals(modulator) for modulator in self.modulators}
+        self.replacements = [self._find_replacements(variant) for variant in variants]
+
+    @property
+    def candidates(self) -> list[Candidate]:
+        found = list(self.fitted)
+        for modulator in self.modulators:
+            found += [*self.parts[modulator].values(), *self.rivals[modulator].values()]
+        for replacements in self.replacements:
+            found += replacements.values()
+        return list(dict.fromkeys(found))
+
+    def _find_parts(self, modulator: _Modulator) -> dict[Role, Candidate]:
+        parts = self._signal(modulator).parts
+        if parts is None or not all(map(self._is_numeric, parts)):
+            return {}
+        return {
+            Role.OUTCOME: self._beside(modulator, self.trials[parts.outcome].to_numpy(float)),
+            Role.EXPECTATION: self._beside(
+                modulator, self.trials[parts.expectation].to_numpy(float)
+            ),
+        }
+
+    def _find_rivals(self, modulator: _Modulator) -> dict[str, Candidate]:
+        by_trial = {rival.label: self._calculate(rival) for rival in self._signal(modulator).rivals}
+        return {
+            label: self._beside(modulator, values)
+            for label, values in by_trial.items()
+            if values is not None
+        }
+
+    def _find_replacements(self, variant: Variant) -> dict[_Modulator, Candidate]:
+        return {
+            modulator: Candidate(
+                modulator.fitted.condition,
+                self._at_events(variant.values[modulator.column].to_numpy(float)),
             )
-        )
-        self.terms = [
-            Term(condition, name)
-            for condition, event in conditions.items()
-            for name in modulators.get(event, ())
-        ]
-        trial = events["trial"].to_numpy()
-
-        def at_events(column: pd.Series) -> np.ndarray:
-            return np.where(trial >= 0, column.to_numpy(float)[trial], np.nan)
-
-        numbers = {
-            name: at_events(trials[name])
-            for name in ("reward", "value", "delta")
-            if name in trials and trials[name].dtype.kind in "fi"
+            for modulator in self.modulators
+            if modulator.column in variant.values
         }
-        rivals = {
-            "delta": {},
-            "alpha": {"time on task": np.where(trial >= 0, trial / len(trials), np.nan)},
-        }
-        if {"reward", "value"} <= set(numbers):
-            rivals["delta"] = {"the reward": numbers["reward"], "the value": numbers["value"]}
-        if "delta" in numbers:
-            rivals["alpha"]["|delta|"] = np.abs(numbers["delta"])
-        self.rivals = {
-            term: [Term(term.condition, name) for name in rivals.get(term.source, ())]
-            for term in self.terms
-        }
-        self.values = {term: events[PREFIX + term.source].to_numpy(float) for term in self.terms}
-        self.values |= {
-            rival: rivals[term.source][rival.source]
-            for term in self.terms
-            for rival in self.rivals[term]
-        }
-        for variant in variants:
-            self.values |= {
-                self._under(term, variant): at_events(variant.values[term.source])
-                for term in self.terms
-                if term.source in variant.values
-            }
-        self._from_model = {name for variant in variants for name in variant.values}
 
-    def _under(self, term: Term, variant: Variant) -> Term:
-        return Term(term.condition, f"{term.source} under {variant.label}")
+    def _signal(self, modulator: _Modulator) -> Signal:
+        return self.signals.get(modulator.column, Signal())
 
-    def run(self, refitter: Refitter) -> Rows:
-        for term, rivals in self.rivals.items():
-            contrast = "_x_".join(term)
-            if term.source == "delta" and rivals:
-                found = refitter.fit([*(other for other in self.terms if other != term), *rivals])
-                yield from (
-                    (contrast, "prediction_error", x.source.removeprefix("the "), *found[x])
-                    for x in rivals
-                    if x in found
-                )
-            for rival in rivals if term.source == "alpha" else ():
-                found = refitter.fit([*self.terms, rival])
-                labels = {term: f"alpha beside {rival.source}", rival: rival.source}
-                yield from (
-                    (contrast, "learning_rate", label, *found[x])
-                    for x, label in labels.items()
-                    if x in found
-                )
-        for variant in self.variants:
-            swapped = {
-                term: self._under(term, variant) if term.source in self._from_model else term
-                for term in self.terms
-            }
-            found = refitter.fit(list(swapped.values()))
-            gain = (
-                refitter.held_out_fit(list(swapped.values())) - refitter.held_out_fit(self.terms)
-                if variant.check == "model"
-                else None
-            )
-            for term in (term for term in self.terms if term.source in self._from_model):
-                if swapped[term] in found:
-                    yield "_x_".join(term), variant.check, variant.label, *found[swapped[term]]
-                if gain is not None:
-                    yield (
-                        "_x_".join(term),
-                        "model",
-                        f"{HELD_OUT} of {variant.label}",
-                        gain,
-                        np.ones(len(gain)),
-                    )
+    def _is_numeric(self, column: str) -> bool:
+        return column in self.trials and pd.api.types.is_numeric_dtype(self.trials[column])
+
+    def _calculate(self, rival: Rival) -> np.ndarray | None:
+        """A rival's value in each trial; None if the trials lack its columns."""
+        n_trials = len(self.trials)
+        if rival.formula is None:
+            return np.arange(n_trials) / n_trials
+        needed = names_in(rival.formula)
+        if not all(map(self._is_numeric, needed)):
+            return None
+        columns = {name: self.trials[name].to_numpy(float) for name in needed}
+        return np.broadcast_to(calculate(rival.formula, columns), n_trials)
+
+    def _at_events(self, by_trial: np.ndarray) -> np.ndarray:
+        trial = self.events.table["trial"].to_numpy()
+        return np.where(trial >= 0, by_trial[trial], np.nan)
+
+    def _beside(self, modulator: _Modulator, by_trial: np.ndarray) -> Candidate:
+        """Another modulator of the same condition. One that the GLM has is not added twice."""
+        condition = modulator.fitted.condition
+        values = self._at_events(by_trial)
+        rows = self.events.is_answered() & (self.events.table["trial_type"] == condition).to_numpy()
+        for other in self.fitted:
+            if other is modulator.fitted or other.condition != condition:
+                continue
+            if np.allclose(other.values[rows], values[rows], rtol=1e-9, atol=0, equal_nan=True):
+                return other
+        return Candidate(condition, values)
+
+    def run(self, refitter: Refitter) -> Iterator[_Refit]:
+        for modulator in self.modulators:
+            yield from self._fit_parts(refitter, modulator)
+            yield from self._fit_rivals(refitter, modulator)
+        for variant, replacements in zip(self.variants, self.replacements, strict=True):
+            yield from self._fit_variant(refitter, variant, replacements)
+
+    def _fit_parts(self, refitter: Refitter, modulator: _Modulator) -> Iterator[_Refit]:
+        """A prediction error's two parts, in its place."""
+        parts = self.parts[modulator]
+        columns = self._signal(modulator).parts
+        if not (parts and columns):
+            return
+        others = [other for other in self.fitted if other is not modulator.fitted]
+        found = refitter.fit([*others, *parts.values()])
+        for (role, part), column in zip(parts.items(), columns, strict=True):
+            if part in found:
+                yield _Refit(modulator.contrast, Check.PREDICTION_ERROR, role, column, found[part])
+
+    def _fit_rivals(self, refitter: Refitter, modulator: _Modulator) -> Iterator[_Refit]:
+        """A signal beside each of its rivals in turn."""
+        is_rate = self._signal(modulator).kind == "learning_rate"
+        check = Check.LEARNING_RATE if is_rate else Check.RIVALS
+        for label, rival in self.rivals[modulator].items():
+            found = refitter.fit([*self.fitted, rival])
+            for role, candidate in [(Role.BESIDE_RIVAL, modulator.fitted), (Role.RIVAL, rival)]:
+                if candidate in found:
+                    yield _Refit(modulator.contrast, check, role, label, found[candidate])
+
+    def _fit_variant(
+        self, refitter: Refitter, variant: Variant, replacements: Mapping[_Modulator, Candidate]
+    ) -> Iterator[_Refit]:
+        """The GLM with a variant's modulators. One that only other models give is left out."""
+        from_models = [x for x in self.modulators if any(x in some for some in self.replacements)]
+        unchanged = [x.fitted for x in self.modulators if x not in from_models]
+        model = [*replacements.values(), *unchanged]
+        found = refitter.fit(model)
+        held_out = None
+        if variant.check is Check.MODEL:
+            gain = refitter.held_out_fit(model) - refitter.held_out_fit(self.fitted)
+            held_out = Estimate(gain, np.ones(len(gain)))
+        for modulator in from_models:
+            contrast = modulator.contrast
+            if replacements.get(modulator) in found:
+                estimate = found[replacements[modulator]]
+                yield _Refit(contrast, variant.check, Role.VARIANT, variant.label, estimate)
+            if held_out is not None:
+                yield _Refit(contrast, variant.check, Role.HELD_OUT, variant.label, held_out)
+
+
+def _list_modulators(designer: Designer, analysis: str) -> list[_Modulator]:
+    """Those of the conditions that this participant has."""
+    events = designer.events
+    names = designer.plan[analysis].names
+    modulators = []
+    for condition in events.answered().conditions:
+        for term, contrast in names.items():
+            if term.condition == condition and term.modulator:
+                fitted = Candidate(condition, events.values[term.modulator].to_numpy(float))
+                modulators.append(_Modulator(contrast, term.modulator, fitted))
+    return modulators

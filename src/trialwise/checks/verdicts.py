@@ -1,43 +1,86 @@
-"""Group tests of the robustness refits, and one sentence on each."""
+"""Group tests of the robustness refits, and a verdict on each check."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
 
-import numpy as np
 import pandas as pd
 
-from trialwise.checks.rivals import HELD_OUT
-from trialwise.errors import listing
+from trialwise.behavior.signals import Signal
+from trialwise.checks.kinds import EVERYONE, Check, Role, describe_effect
+from trialwise.checks.rules import RULES, Evidence, Result, Ruling, Tested
+from trialwise.glm.plan import Plan
 from trialwise.group.effects import KEYS, compare_groups
 
 NUMBERS = ["n", "estimate", "ci_low", "ci_high", "statistic", "df", "p"]
 COLUMNS = [*KEYS, "check", "term", *NUMBERS, "result", "verdict"]
-CHECKS = ["prediction_error", "learning_rate", "parameters", "model", "scale", "collinearity"]
-HIGH_VIF = 10
-Verdict = tuple[str, str]  # "pass", "fail" or "open", and the sentence
+HIGH_VIF = 10  # the usual rule of thumb
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """One check of one contrast.
+
+    Attributes
+    ----------
+    roi : str or None
+        None if the check does not depend on the region.
+    doubts : tuple of str
+        The tests that a failure bears on: EVERYONE for the mean, or differences of groups.
+    has_effect : bool
+        Whether the main fit's mean effect in the region is significant.
+    """
+
+    analysis: str
+    contrast: str
+    roi: str | None
+    check: Check
+    result: Result
+    sentence: str
+    doubts: tuple[str, ...] = ()
+    has_effect: bool = False
+
+
+class Judgement(NamedTuple):
+    """robustness.tsv, and its verdicts in the same order."""
+
+    table: pd.DataFrame
+    verdicts: list[Verdict]
+
+
+class _Judged(NamedTuple):
+    verdict: Verdict
+    numbers: pd.DataFrame
 
 
 def judge(
-    refits: pd.DataFrame, betas: pd.DataFrame, people: pd.DataFrame, by: str | None
-) -> pd.DataFrame:
-    """robustness.tsv, from everyone's refits and their region betas. Effects count at an uncorrected p < 0.05."""
-    modulated = betas[betas["contrast"].str.contains("_x_")].dropna(subset="effect")
-    if modulated.empty:
-        return pd.concat([pd.DataFrame(columns=COLUMNS), *_collinearity(betas)], ignore_index=True)
-    tests = pd.concat([_test_refits(refits), _test_scales(modulated, people, by)])
-    main = tests[tests["term"] == "raw, weighted"].set_index(KEYS)
-    rules = dict(
-        zip(CHECKS, (_prediction_error, _learning_rate, _parameters, _model, _scale), strict=False)
-    )
-    tables = []
-    for (*key, check), rows in tests.dropna(subset="p").groupby([*KEYS, "check"], sort=False):
-        if tuple(key) in main.index:
-            result, sentence = rules[check](
-                rows.set_index("term"), _direction(main.loc[tuple(key)])
-            )
-            tables.append(rows.assign(result=result, verdict=sentence))
-    table = pd.concat([*tables, *_collinearity(betas)], ignore_index=True)
-    table = table.sort_values("check", key=lambda checks: checks.map(CHECKS.index), kind="stable")
-    return table.reindex(columns=COLUMNS)
+    refits: pd.DataFrame,
+    betas: pd.DataFrame,
+    people: pd.DataFrame,
+    by: str | None,
+    plan: Plan,
+    signals: Mapping[str, Signal],
+) -> Judgement:
+    """Judge everyone's refits and region betas. Effects count at an uncorrected p."""
+    modulators = {
+        (name, contrast): term.modulator
+        for name, analysis in plan.items()
+        for term, contrast in analysis.names.items()
+        if term.modulator
+    }
+    is_modulator = pd.MultiIndex.from_frame(betas[["analysis", "contrast"]]).isin(list(modulators))
+    slopes = betas[is_modulator].dropna(subset="effect")
+    judged = list(_judge_collinearity(betas))
+    if len(slopes):
+        tests = pd.concat([_test_refits(refits), _test_scales(slopes, people, by)])
+        judged += _judge_effects(tests, modulators, signals)
+    judged.sort(key=lambda item: list(Check).index(item.verdict.check))
+    tables = [
+        numbers.assign(check=str(x.check), result=str(x.result), verdict=x.sentence)
+        for x, numbers in judged
+    ]
+    table = pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
+    return Judgement(table.reindex(columns=COLUMNS), [item.verdict for item in judged])
 
 
 def _per_person(table: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
@@ -48,167 +91,80 @@ def _per_person(table: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
 
 
 def _test_refits(refits: pd.DataFrame) -> pd.DataFrame:
-    keys = [*KEYS, "check", "term"]
+    """The weighted mean of each refitted effect."""
+    keys = [*KEYS, "check", "role", "subject"]
     effects = _per_person(refits.dropna(subset="effect"), keys)
-    cells = effects[keys].drop_duplicates()
-    numbered = effects[["participant_id", "effect", "variance"]].assign(
-        contrast=effects.groupby(keys, sort=False).ngroup()
-    )
+    cells = effects[keys].drop_duplicates().reset_index(drop=True)
+    cell_number = effects.groupby(keys, sort=False).ngroup()
+    numbered = effects[["participant_id", "effect", "variance"]].assign(contrast=cell_number)
     tests = compare_groups(numbered, plain=False).set_index("contrast")
-    return cells.reset_index(drop=True).join(tests[NUMBERS])
+    return cells.join(tests[NUMBERS])
 
 
 def _test_scales(betas: pd.DataFrame, people: pd.DataFrame, by: str | None) -> pd.DataFrame:
-    raw, scaled = (
-        _per_person(betas, KEYS),
-        _per_person(betas.assign(effect=betas["effect"] * betas["modulator_sd"].fillna(1)), KEYS),
-    )
+    """The mean and the differences of groups, on both scales."""
+    per_sd = betas.assign(effect=betas["effect"] * betas["modulator_sd"].fillna(1))
+    scales = {
+        Role.RAW: _per_person(betas, KEYS),
+        Role.Z_SCORED: _per_person(per_sd, KEYS).drop(columns="variance"),
+    }
     tables = []
-    for name, effects in {
-        "raw, weighted": raw,
-        "z-scored, plain": scaled.drop(columns="variance"),
-    }.items():
+    for role, effects in scales.items():
         tests = compare_groups(effects, people, by or (), plain=False)
-        tests = tests[(tests["groups"] == "all") | (tests["test"] == "two_sample")]
-        tables.append(
-            tests.assign(
-                check="scale",
-                term=np.where(tests["groups"] == "all", name, name + ": " + tests["groups"]),
-            )
-        )
+        is_mean = tests["by"].isna()
+        tests["subject"] = tests["groups"].mask(is_mean, EVERYONE)
+        wanted = tests[is_mean | (tests["test"] == "two_sample")]
+        tables.append(wanted.assign(check=Check.SCALE, role=role))
     return pd.concat(tables)
 
 
-def _direction(row: pd.Series) -> int:
-    """+1 or -1 for a significant effect, and otherwise 0."""
-    return int(np.sign(row["estimate"])) if row["p"] < 0.05 else 0
+def _judge_effects(
+    tests: pd.DataFrame, modulators: Mapping[tuple[str, str], str], signals: Mapping[str, Signal]
+) -> Iterator[_Judged]:
+    main_fits = tests[(tests["role"] == Role.RAW) & (tests["subject"] == EVERYONE)]
+    cells = main_fits[KEYS].itertuples(index=False, name=None)
+    main = dict(zip(cells, _as_tested(main_fits), strict=True))
+    for key, rows in tests.dropna(subset="p").groupby([*KEYS, "check"], sort=False):
+        analysis, contrast, roi, check = key
+        if (analysis, contrast, roi) not in main:
+            continue
+        direction = main[analysis, contrast, roi].direction
+        column = modulators[analysis, contrast]
+        parts = signals[column].parts if column in signals else None
+        tested = _as_tested(rows)
+        ruling = RULES[check](Evidence(column, parts, direction, tested))
+        verdict = Verdict(analysis, contrast, roi, Check(check), *ruling, has_effect=direction != 0)
+        terms = [describe_effect(test.role, test.subject, column) for test in tested]
+        yield _Judged(verdict, rows.assign(term=terms))
 
 
-def _prediction_error(rows: pd.DataFrame, main: int) -> Verdict:
-    if not {"reward", "value"} <= set(rows.index):
-        return "open", "Reward and expected value cannot be estimated apart in this design."
-    reward, value = _direction(rows.loc["reward"]), _direction(rows.loc["value"])
-    numbers = ", ".join(f"{x.Index} {x.estimate:+.2g} (p = {x.p:.2g})" for x in rows.itertuples())
-    if reward * value < 0:
-        return (
-            "pass",
-            f"Reward and expected value act in opposite directions, as a prediction error requires: {numbers}.",
-        )
-    if not main:
-        return "open", f"There is no effect of delta to explain: {numbers}."
-    return (
-        "fail",
-        "Reward and expected value do not both act, in opposite directions, so this is not shown to be a prediction "
-        f"error: {numbers}.",
-    )
+def _as_tested(rows: pd.DataFrame) -> list[Tested]:
+    columns = (rows[name] for name in Tested._fields)
+    return [Tested(*values) for values in zip(*columns, strict=True)]
 
 
-def _learning_rate(rows: pd.DataFrame, main: int) -> Verdict:
-    rivals = [name for name in rows.index if f"alpha beside {name}" in rows.index]
-    lost = [name for name in rivals if _direction(rows.loc[f"alpha beside {name}"]) != main]
-    if not (main and rivals):
-        return "open", "There is no effect of alpha to explain."
-    if winners := [name for name in lost if _direction(rows.loc[name])]:
-        return (
-            "fail",
-            f"The effect of alpha goes when {' or '.join(winners)} is in the model, and the rival's stays.",
-        )
-    if lost:
-        return (
-            "open",
-            f"Alpha cannot be told apart from {' or '.join(lost)}: fitted together, neither is significant.",
-        )
-    return "pass", f"The effect of alpha survives {' and '.join(rivals)} in the model."
-
-
-def _parameters(rows: pd.DataFrame, main: int) -> Verdict:
-    directions = rows.apply(_direction, axis=1)
-    if not main:
-        return (
-            "open",
-            f"There is no effect at the fitted parameters, and one at {(directions != 0).sum()} of {len(rows)} other "
-            "settings.",
-        )
-    if lost := list(rows.index[directions != main]):
-        return (
-            "fail",
-            f"The effect holds at {len(rows) - len(lost)} of {len(rows)} other settings, and not with "
-            f"{listing(lost, 4)}.",
-        )
-    return (
-        "pass",
-        f"The effect holds at all {len(rows)} other settings of the parameters, so it does not hinge on their fit.",
-    )
-
-
-def _model(rows: pd.DataFrame, main: int) -> Verdict:
-    directions, is_fit = rows.apply(_direction, axis=1), rows.index.str.startswith(HELD_OUT)
-    fits = directions[is_fit].rename(lambda name: name.removeprefix(f"{HELD_OUT} of "))
-    better, tied = list(fits.index[fits > 0]), list(fits.index[fits == 0])
-    if better:
-        ranking = f"{listing(better)} predicts held-out runs better than the main model"
-    elif len(fits):
-        ranking = (
-            f"held-out runs do not tell the main model from {listing(tied)}"
-            if tied
-            else "the main model predicts held-out runs best"
-        )
-    else:
-        ranking = "one run allows no cross-validation"
-    effects, lost = directions[~is_fit], list(rows.index[~is_fit & (directions != main)])
-    if not main:
-        return "open", f"There is no effect under the main model, and {ranking}."
-    if effects.empty:
-        result = "fail" if better else "pass" if len(fits) and not tied else "open"
-        return result, f"No other model has a varying form of this modulator, and {ranking}."
-    holds = (
-        f"does not hold under {listing(lost)}" if lost else f"holds under {listing(effects.index)}"
-    )
-    return "fail" if lost or better else "pass", f"The effect {holds}, and {ranking}."
-
-
-def _scale(rows: pd.DataFrame, main: int) -> Verdict:
-    directions = rows.apply(_direction, axis=1)
-    pairs = {
-        name: name.replace("raw, weighted", "z-scored, plain")
-        for name in rows.index
-        if name.startswith("raw")
-    }
-    differing = [
-        name.partition(": ")[2] or "the mean"
-        for name, other in pairs.items()
-        if directions[name] != directions.get(other)
-    ]
-    if differing:
-        return (
-            "fail",
-            f"The result for {listing(differing)} depends on the scale: the raw, weighted and the z-scored, plain "
-            "test disagree.",
-        )
-    return "pass", "The raw, weighted and the z-scored, plain tests agree."
-
-
-def _collinearity(betas: pd.DataFrame) -> Iterator[pd.DataFrame]:
+def _judge_collinearity(betas: pd.DataFrame) -> Iterator[_Judged]:
     """For every contrast of every design. These do not depend on the region."""
-    for (analysis, contrast), rows in betas.dropna(subset="vif").groupby(
-        ["analysis", "contrast"], sort=False
-    ):
-        rows = rows.drop_duplicates(rows.columns.intersection(["participant_id", "session"]))
-        high, vif = (rows["vif"] > HIGH_VIF).sum(), rows["vif"].median()
+    unit = betas.columns.intersection(["participant_id", "session"])
+    cells = betas.dropna(subset="vif").groupby(["analysis", "contrast"], sort=False)
+    for (analysis, contrast), rows in cells:
+        designs = rows.drop_duplicates(unit)
+        vif = designs["vif"]
         sentence = (
-            f"Other regressors inflate its variance {vif:.1f} times in the median participant, "
-            f"and over {HIGH_VIF} times in {high} of {len(rows)}."
+            f"Other regressors inflate its variance {vif.median():.1f} times in the median "
+            f"participant, and over {HIGH_VIF} times in {(vif > HIGH_VIF).sum()} of {len(vif)}."
         )
-        numbers = {
-            "term": ["median VIF", "largest VIF", "median efficiency"],
-            "estimate": [vif, rows["vif"].max(), rows["efficiency"].median()],
+        if vif.median() > HIGH_VIF:
+            ruling = Ruling(Result.FAIL, sentence, (EVERYONE,))
+        else:
+            ruling = Ruling(Result.PASS, sentence)
+        estimates = {
+            "median VIF": vif.median(),
+            "largest VIF": vif.max(),
+            "median efficiency": designs["efficiency"].median(),
         }
-        labels = {
-            "analysis": analysis,
-            "contrast": contrast,
-            "check": "collinearity",
-            "n": len(rows),
-        }
-        yield pd.DataFrame(numbers | labels).assign(
-            result="fail" if vif > HIGH_VIF else "pass", verdict=sentence
+        numbers = pd.DataFrame(estimates.items(), columns=["term", "estimate"])
+        yield _Judged(
+            Verdict(analysis, contrast, None, Check.COLLINEARITY, *ruling),
+            numbers.assign(analysis=analysis, contrast=contrast, n=len(vif)),
         )

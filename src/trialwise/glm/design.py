@@ -1,36 +1,50 @@
-"""Design matrices: events and their modulators, convolved by nilearn, beside each run's nuisance columns."""
+"""Design matrices: events and their modulators, beside each run's nuisance columns."""
 
-import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import lru_cache
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 import pandas as pd
-from nilearn.glm.first_level import (
-    compute_regressor,
-    glover_hrf,
-    make_first_level_design_matrix,
-    spm_hrf,
-)
+from nilearn.glm.first_level import make_first_level_design_matrix
 
 from trialwise.compute import run_slices
-from trialwise.errors import InputError, listing, located, require
-from trialwise.glm.events import centre, check_events, true_or_false
+from trialwise.errors import InputError, as_list, listing, located, require
+from trialwise.glm.convolution import convolve
+from trialwise.glm.events import Events, centre, check_events, true_or_false
+from trialwise.glm.terms import Columns, Kind, Term, confound_label, distinct_names, name_terms
 
-HRF_MODELS = [
-    name + extra
-    for name in ("spm", "glover")
-    for extra in ("", " + derivative", " + derivative + dispersion")
-]
-OVERSAMPLING = 50
-Columns = dict[str, np.ndarray]
-# The names that nilearn and fMRIPrep give to nuisance columns.
-NUISANCE = re.compile(
-    r"constant|confound_.*|(drift_|reg|cosine_?|motion_outlier_?|non_steady_state_outlier_?|[atcw]_comp_cor_)\d+"
-    r"|((trans|rot)_[xyz]|csf|white_matter|csf_wm|global_signal)(_derivative1)?(_power2)?"
-    r"|framewise_displacement|(std_)?dvars|rmsd"
-)
+HIGHEST_CUTOFF = 0.25  # cycles a volume; drifts up to here take half of all frequencies
+# The keys of `DataFrame.attrs` under which a design lists its columns, for ArmaFirstLevelModel.
+SHARED_COLUMNS = "task_columns"
+RUN_COLUMNS = "run_columns"
+
+
+@overload
+def make_design(
+    events: pd.DataFrame,
+    frame_times: np.ndarray,
+    modulators: Mapping[str, Sequence[str]] | None = ...,
+    *,
+    confounds: pd.DataFrame | None = ...,
+    hrf_model: str = ...,
+    high_pass: float = ...,
+    scale: str = ...,
+) -> pd.DataFrame: ...
+
+
+@overload
+def make_design(
+    events: Sequence[pd.DataFrame],
+    frame_times: Sequence[np.ndarray],
+    modulators: Mapping[str, Sequence[str]] | None = ...,
+    *,
+    confounds: Sequence[pd.DataFrame | None] | None = ...,
+    hrf_model: str = ...,
+    high_pass: float = ...,
+    scale: str = ...,
+) -> list[pd.DataFrame]: ...
 
 
 def make_design(
@@ -42,49 +56,95 @@ def make_design(
     hrf_model: str = "spm",
     high_pass: float = 1 / 128,
     scale: str = "centre",
-) -> Any:
+) -> pd.DataFrame | list[pd.DataFrame]:
     """Make a design matrix for one run, or a list of them for a list of runs.
 
-    Each condition has a column, and each of its modulators another, named `<condition>_x_<modulator>`. Events
-    that are flagged `missed`, or lack a modulator's value, go to `<condition>_missed` instead. One event of the
-    condition's median duration peaks at 1.
+    One event of a condition's median duration peaks at 1, so effects are peak signal changes.
 
     Parameters
     ----------
-    events : `onset`, `duration`, `trial_type`, the modulators' columns and, optionally, `missed`.
-    frame_times : when each volume was sampled, in seconds.
-    modulators : {condition: [columns]}. They are centred over all runs together, and never orthogonalised.
-    confounds : nuisance columns, with a row for each volume.
-    hrf_model, high_pass : as in nilearn; the drifts are cosines.
-    scale : "centre" or "zscore".
+    events : DataFrame or list of DataFrame
+        `onset` and `duration` in seconds, `trial_type`, the modulators' columns and, optionally,
+        the flag `missed`.
+    frame_times : ndarray of shape (n_volumes,), or a list of them
+        When each volume was sampled, in seconds.
+    modulators : dict of str to list of str, optional
+        The columns that modulate each condition. They are centred over all runs together, and
+        never orthogonalised.
+    confounds : DataFrame or list of DataFrame, optional
+        Nuisance columns, with a row for each volume.
+    hrf_model : str, default "spm"
+        "spm" or "glover", alone or with " + derivative" or " + derivative + dispersion".
+    high_pass : float, default 1 / 128
+        The cutoff of the cosine drifts, in Hz. 0 leaves them out.
+    scale : {"centre", "zscore"}, default "centre"
+        Whether the modulators are also divided by their SD.
+
+    Returns
+    -------
+    DataFrame or list of DataFrame
+        A row for each volume, indexed by its time. The columns are `<condition>`,
+        `<condition>_x_<modulator>`, and `<condition>_missed` for events that are flagged or lack a
+        modulator's value, each with its `_derivative` and `_dispersion` if asked for. The
+        confounds, `drift_<n>` and `constant` follow. A confound keeps its name if it is one of
+        fMRIPrep's, and is otherwise `confound_<name>`.
+
+        A condition always keeps its own name; another column that would have the same one gets
+        `_2` added. `attrs` tells `ArmaFirstLevelModel` which columns each run has to itself.
+
+    References
+    ----------
+    Mumford, Poline and Poldrack (2015). Orthogonalization of regressors in fMRI models. PLoS ONE,
+    10, e0126255.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import pandas as pd
+    >>> from trialwise import make_design
+    >>> events = pd.DataFrame(
+    ...     {"onset": [10, 50, 90], "duration": 2, "trial_type": "outcome", "delta": [1, None, 5]}
+    ... )
+    >>> design = make_design(events, np.arange(120.0), {"outcome": ["delta"]})
+    >>> list(design)
+    ['outcome', 'outcome_x_delta', 'outcome_missed', 'drift_1', 'constant']
+    >>> design["outcome_x_delta"].agg(["min", "max"]).round(1).tolist()
+    [-2.0, 2.0]
     """
-    runs, times = per_run(events), [np.asarray(frames, float) for frames in per_run(frame_times)]
-    confounds = [None] * len(runs) if confounds is None else per_run(confounds)
-    if not len(runs) == len(times) == len(confounds):
+    runs = per_run(events)
+    times = [np.asarray(run, float) for run in per_run(frame_times)]
+    confounds_by_run = [None] * len(runs) if confounds is None else per_run(confounds)
+    if not len(runs) == len(times) == len(confounds_by_run):
         raise InputError(
             "give `events`, `frame_times` and `confounds` for the same number of runs."
         )
-    for number, (table, frames) in enumerate(zip(runs, times, strict=True), 1):
+    by_condition = {condition: as_list(names) for condition, names in (modulators or {}).items()}
+    _check_runs(runs, times, by_condition)
+    pooled = pool_runs(runs)
+    missed = true_or_false(pooled["missed"]) if "missed" in pooled else False
+    modelled = Events(pooled.assign(missed=missed), values=pooled)
+    task = task_columns(modelled, times, by_condition, hrf_model, scale)
+
+    designs = split_runs(task, times)
+    for design, run_times, run_confounds in zip(designs, times, confounds_by_run, strict=True):
+        design.update(nuisance_terms(run_times, run_confounds, high_pass, confound_label))
+    tables = as_tables(designs, times)
+    return tables[0] if isinstance(events, pd.DataFrame) else tables
+
+
+def _check_runs(
+    runs: Sequence[pd.DataFrame],
+    frame_times: Sequence[np.ndarray],
+    modulators: Mapping[str, Sequence[str]],
+) -> None:
+    uses_modulation = any("modulation" in names for names in modulators.values())
+    for number, (events, times) in enumerate(zip(runs, frame_times, strict=True), 1):
         with located(f"events of run {number}"):
-            check_events(table, frames)
-            if "modulation" in table and not any(
-                "modulation" in names for names in (modulators or {}).values()
-            ):
+            check_events(events, times)
+            if "modulation" in events and not uses_modulation:
                 raise InputError(
                     "the column `modulation` would be ignored. Name it in `modulators`, or drop it."
                 )
-    task = pd.DataFrame(task_columns(pool_runs(runs), times, modulators or {}, hrf_model, scale))
-    designs = []
-    for rows, frames, table in zip(
-        run_slices([len(t) for t in times]), times, confounds, strict=True
-    ):
-        nuisance = nuisance_columns(frames, table, high_pass)
-        # The prefix tells ArmaFirstLevelModel that each run estimates this column for itself.
-        nuisance = nuisance.rename(
-            columns=lambda name: name if NUISANCE.fullmatch(name) else f"confound_{name}"
-        )
-        designs.append(pd.concat([task[rows].set_axis(frames), nuisance], axis=1))
-    return designs[0] if isinstance(events, pd.DataFrame) else designs
 
 
 def per_run(value: Any) -> list:
@@ -99,176 +159,132 @@ def pool_runs(events: Sequence[pd.DataFrame]) -> pd.DataFrame:
 
 
 def task_columns(
-    events: pd.DataFrame,
+    events: Events,
     frame_times: Sequence[np.ndarray],
     modulators: Mapping[str, Sequence[str]],
     hrf_model: str = "spm",
     scale: str = "centre",
 ) -> Columns:
-    """The conditions' and modulators' regressors over all runs, from events as `pool_runs` gives them."""
+    """The regressors of every condition and of its `modulators`, over all runs."""
     require("scale", [scale], ("centre", "zscore"))
-    require("condition", modulators, events["trial_type"].unique())
+    require("condition", modulators, events.table["trial_type"].unique())
+    answered = events.is_answered()
     columns: Columns = {}
-    for condition, rows in events.groupby("trial_type"):
-        names = modulators.get(condition, [])
-        names = [names] if isinstance(names, str) else names
-        require("modulator column", names, rows.columns)
-        values = {name: _numbers(rows[name]) for name in names}
-        valid = ~true_or_false(rows["missed"]) if "missed" in rows else np.ones(len(rows), bool)
-        valid = np.all([valid, *map(np.isfinite, values.values())], axis=0)
-        weights = {str(condition): valid.astype(float)}
-        weights |= {f"{condition}_x_{name}": centre(values[name], valid, scale) for name in names}
+    for trial_type, rows in events.table.groupby("trial_type").indices.items():
+        names = modulators.get(trial_type, [])
+        require("modulator column", names, events.values.columns)
+        values = {name: _numbers(events.values[name].iloc[rows]) for name in names}
+        valid = np.all([answered[rows], *map(np.isfinite, values.values())], axis=0)
+
+        condition = str(trial_type)
+        weights = {Term(Kind.CONDITION, condition): valid.astype(float)}
+        for name in names:
+            weights[Term(Kind.MODULATOR, condition, name)] = centre(values[name], valid, scale)
         if not valid.all():
-            weights[f"{condition}_missed"] = (~valid).astype(float)
-        columns |= convolve(rows, weights, frame_times, hrf_model, typical=valid)
+            weights[Term(Kind.MISSED, condition)] = (~valid).astype(float)
+        columns |= convolve(events.table.iloc[rows], weights, frame_times, hrf_model, typical=valid)
     return columns
 
 
 def _numbers(column: pd.Series) -> np.ndarray:
-    values = pd.to_numeric(column, errors="coerce").astype(float)
-    if (bad := column.notna() & ~np.isfinite(values)).any():
+    values = pd.to_numeric(column, errors="coerce").astype(float).to_numpy()
+    is_bad = column.notna().to_numpy() & ~np.isfinite(values)
+    if is_bad.any():
         raise InputError(
-            f"the modulator {column.name} holds {column[bad].iloc[0]!r}. Use finite numbers, or n/a."
+            f"the modulator {column.name} holds {column[is_bad].iloc[0]!r}. "
+            "Use finite numbers, or n/a."
         )
-    return values.to_numpy()
+    return values
 
 
-def convolve(
-    events: pd.DataFrame,
-    weights: Mapping[str, np.ndarray],
-    frame_times: Sequence[np.ndarray],
-    hrf_model: str,
-    typical: np.ndarray,
+def nuisance_terms(
+    frame_times: np.ndarray,
+    confounds: pd.DataFrame | None,
+    high_pass: float,
+    label: Callable[[Any], str] = str,
 ) -> Columns:
-    """A regressor for each set of weights, scaled by the median duration of the `typical` events."""
-    require("hrf_model", [hrf_model], HRF_MODELS)
-    onset, duration, run = (
-        events["onset"].to_numpy(float),
-        events["duration"].to_numpy(float),
-        events.index.to_numpy(),
-    )
-    median = np.median(duration[typical] if typical.any() else duration)
-    suffixes = ["", "_derivative", "_dispersion"][: 1 + hrf_model.count("+")]
-    columns: Columns = {}
-    for name, weight in weights.items():
-        parts = []
-        for number, frames in enumerate(frame_times):
-            used = (run == number) & (weight != 0)
-            timing = np.array([onset[used], duration[used], weight[used]]).tobytes()
-            response = _respond(timing, np.asarray(frames, float).tobytes(), hrf_model)
-            parts.append(response / _peak(hrf_model, frames[1] - frames[0], median))
-        columns |= {
-            name + suffix: column
-            for suffix, column in zip(suffixes, np.vstack(parts).T, strict=True)
-        }
-    return columns
-
-
-@lru_cache(maxsize=256)  # a study's designs share most of their columns
-def _respond(timing: bytes, frame_times: bytes, hrf_model: str) -> np.ndarray:
-    condition, frames = np.frombuffer(timing).reshape(3, -1), np.frombuffer(frame_times)
-    if not condition.size:
-        return np.zeros((len(frames), 1 + hrf_model.count("+")))
-    earliest = min(-24, np.floor(condition[0].min() - frames[0]))
-    return compute_regressor(
-        condition, hrf_model, frames, oversampling=OVERSAMPLING, min_onset=earliest
-    )[0]
-
-
-@lru_cache(maxsize=32)
-def _hrf_integral(hrf_model: str, t_r: float) -> np.ndarray:
-    return np.cumsum((spm_hrf if hrf_model.startswith("spm") else glover_hrf)(t_r, OVERSAMPLING))
-
-
-@lru_cache(maxsize=256)
-def _peak(hrf_model: str, t_r: float, duration: float) -> float:
-    """Height of the response to one event. nilearn gives the shortest events one step of its fine grid."""
-    total = _hrf_integral(hrf_model, t_r)
-    steps = np.arange(len(total))
-    return (
-        total - np.interp(steps - max(1, duration / t_r * OVERSAMPLING), steps, total, left=0)
-    ).max()
+    """One run's centred confounds, each under its `label`, and its cosine drifts and constant."""
+    times = np.asarray(frame_times, float)
+    drifts = _drifts(times.tobytes(), high_pass)
+    if confounds is None:
+        return dict(drifts)
+    centred = confound_terms(pd.DataFrame(confounds), len(times), label)
+    return {term: column - column.mean() for term, column in centred.items()} | drifts
 
 
 def nuisance_columns(
     frame_times: np.ndarray, confounds: pd.DataFrame | None, high_pass: float
 ) -> pd.DataFrame:
-    """One run's confounds, cosine drifts and constant."""
-    frames = np.asarray(frame_times, float)
-    drift = _drift(frames.tobytes(), high_pass)
-    if confounds is None:
-        return drift.copy()
-    if len(confounds) != len(frames):
+    """As `nuisance_terms`, in a table."""
+    (table,) = as_tables([nuisance_terms(frame_times, confounds, high_pass)], [frame_times])
+    return table
+
+
+def confound_terms(
+    confounds: pd.DataFrame, n_volumes: int, label: Callable[[Any], str] = str
+) -> Columns:
+    """One run's confounds as they are, once they are known to be whole."""
+    if len(confounds) != n_volumes:
         raise InputError(
-            f"the confounds have {len(confounds)} rows for {len(frames)} volumes. Give one row a volume."
+            f"the confounds have {len(confounds)} rows for {n_volumes} volumes. "
+            "Give one row a volume."
         )
-    confounds = pd.DataFrame(confounds).rename(
-        columns=lambda c: c if isinstance(c, str) else f"confound_{c}"
-    )
-    if confounds.isna().any(axis=None):
+    values = confounds.to_numpy(float, na_value=np.nan)
+    has_gaps = np.isnan(values).any(axis=0)
+    if has_gaps.any():
         raise InputError(
-            f"the confounds {listing(confounds.columns[confounds.isna().any()])} have gaps. Fill them in."
+            f"the confounds {listing(confounds.columns[has_gaps])} have gaps. Fill them in."
         )
-    return pd.concat([(confounds - confounds.mean()).set_axis(frames), drift], axis=1)
+    labels = distinct_names(dict(enumerate(map(label, confounds.columns)))).values()
+    return {Term(Kind.CONFOUND, x): column for x, column in zip(labels, values.T, strict=True)}
 
 
 @lru_cache(maxsize=32)
-def _drift(frame_times: bytes, high_pass: float) -> pd.DataFrame:
-    frames = np.frombuffer(frame_times)
-    if high_pass * (frames[1] - frames[0]) >= 0.25:
+def _drifts(frame_times: bytes, high_pass: float) -> Columns:
+    times = np.frombuffer(frame_times)
+    if high_pass * (times[1] - times[0]) >= HIGHEST_CUTOFF:
         raise InputError(
-            f"high_pass = {high_pass:g} would remove most of the signal. Give it in Hz, such as 0.0078."
+            f"high_pass = {high_pass:g} would remove most of the signal. "
+            "Give it in Hz, such as 0.0078."
         )
-    return make_first_level_design_matrix(
-        frames, drift_model="cosine" if high_pass else None, high_pass=high_pass
-    )
+    drift_model = "cosine" if high_pass else None
+    table = make_first_level_design_matrix(times, drift_model=drift_model, high_pass=high_pass)
+    return {Term(Kind.DRIFT, name): column.to_numpy() for name, column in table.items()}
 
 
-def stack_runs(designs: Sequence[pd.DataFrame], shared: Collection[str]) -> pd.DataFrame:
-    """One model over all runs: `shared` columns are joined by name, and the others become `run<N>_<name>`."""
-    renamed = [
-        design.rename(
-            columns=lambda name, run=run: (
-                name if name in shared or len(designs) == 1 else f"run{run}_{name}"
-            )
-        )
-        for run, design in enumerate(designs, 1)
-    ]
-    names = list(dict.fromkeys(name for design in renamed for name in design.columns))
-    names.sort(key=lambda name: name not in shared and len(designs) > 1)
-    values = np.vstack(
-        [design.reindex(columns=names, fill_value=0.0).to_numpy(float) for design in renamed]
-    )
-    return pd.DataFrame(values, columns=names)
+def split_runs(columns: Columns, frame_times: Sequence[np.ndarray]) -> list[Columns]:
+    """Each run's part of columns that span all runs."""
+    runs = run_slices([len(times) for times in frame_times])
+    return [{term: column[rows] for term, column in columns.items()} for rows in runs]
 
 
-def trial_responses(
-    events: pd.DataFrame, frame_times: Sequence[np.ndarray], hrf_model: str
-) -> np.ndarray:
-    """Each event's own regressor over all runs, scaled as `convolve` scales them: shape (volumes, events).
-
-    They are read off the integral of nilearn's HRF, which is far quicker than a convolution for each.
-    """
-    onset, duration, run = (
-        events["onset"].to_numpy(float),
-        events["duration"].to_numpy(float),
-        events.index.to_numpy(),
-    )
-    responses = np.zeros((sum(map(len, frame_times)), len(events)))
-    for number, (rows, frames) in enumerate(
-        zip(run_slices([len(t) for t in frame_times]), frame_times, strict=True)
-    ):
-        t_r, own = frames[1] - frames[0], run == number
-        total, step = _hrf_integral(hrf_model, t_r), t_r / OVERSAMPLING
-        since = (frames[:, None] - onset[own]) / step
-        rise, fall = (
-            np.interp(x, np.arange(len(total)), total, left=0)
-            for x in (since, since - np.maximum(duration[own] / step, 1))
-        )
-        responses[rows, own] = (rise - fall) / _peak(hrf_model, t_r, np.median(duration))
-    return responses
+def stack_runs(designs: Sequence[Columns]) -> Columns:
+    """One model over several runs: first the terms they share, then each run's own nuisance."""
+    runs = run_slices([len(next(iter(design.values()))) for design in designs])
+    stacked: Columns = {}
+    for number, (rows, design) in enumerate(zip(runs, designs, strict=True), 1):
+        for term, column in design.items():
+            if term.is_nuisance:
+                term = replace(term, run=number)
+            if term not in stacked:
+                stacked[term] = np.zeros(runs[-1].stop)
+            stacked[term][rows] = column
+    return {term: stacked[term] for term in sorted(stacked, key=lambda term: term.is_nuisance)}
 
 
-def is_task_column(name: str) -> bool:
-    """Whether a column of a stacked design is shared by the runs."""
-    return not (re.match(r"run\d+_", name) or NUISANCE.fullmatch(name))
+def as_table(columns: Columns, names: Mapping[Term, str], index: Any = None) -> pd.DataFrame:
+    """Columns under their names."""
+    values = np.column_stack(list(columns.values()))
+    return pd.DataFrame(values, index, [names[term] for term in columns])
+
+
+def as_tables(designs: Sequence[Columns], frame_times: Sequence[np.ndarray]) -> list[pd.DataFrame]:
+    """Runs' designs as users get them. A term has one name in all, and `attrs` keeps its role."""
+    names = name_terms(dict.fromkeys(term for design in designs for term in design))
+    tables = []
+    for design, times in zip(designs, frame_times, strict=True):
+        table = as_table(design, names, times)
+        table.attrs[SHARED_COLUMNS] = [names[term] for term in design if not term.is_nuisance]
+        table.attrs[RUN_COLUMNS] = [names[term] for term in design if term.is_nuisance]
+        tables.append(table)
+    return tables

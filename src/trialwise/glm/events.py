@@ -1,8 +1,8 @@
-"""Check events, and turn their values into weights."""
+"""The events that a design models, and their checks."""
 
-import re
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -11,39 +11,82 @@ from trialwise.errors import InputError, listing, require
 
 EARLIEST_END = -32.0  # s before the run; the response to anything earlier has died away
 LATEST_START = 10.0  # s after the run; a last trial may outlast the scanner
-MOST_CONDITIONS = 20  # of a PPI
+LONGEST_EVENT = 1.5  # times the run's length
+ROUNDING_NOISE = 1e-10  # values that differ by less than this share of their size are constant
+
+
+@dataclass(frozen=True)
+class Events:
+    """The events of some runs. Both tables have a row for each, indexed by its run's position.
+
+    Attributes
+    ----------
+    table : DataFrame
+        `onset`, `duration`, `trial_type` (the condition) and `missed`. A study's also have `event`,
+        their section of the study file, and `trial`, their row in the trial table or -1.
+    values : DataFrame
+        The modulators and labels. They are held apart, so one may be called `duration`.
+    """
+
+    table: pd.DataFrame
+    values: pd.DataFrame
+
+    @classmethod
+    def join(cls, parts: Sequence["Events"]) -> Self:
+        table = pd.concat([part.table for part in parts])
+        values = pd.concat([part.values for part in parts])
+        return cls(table, values)
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def __getitem__(self, rows: np.ndarray) -> "Events":
+        return Events(self.table.iloc[rows], self.values.iloc[rows])
+
+    def is_answered(self, event: str | None = None) -> np.ndarray:
+        """Which rows are of answered trials, and of this event if one is named."""
+        answered = ~self.table["missed"].to_numpy(bool)
+        if event is None:
+            return answered
+        return answered & (self.table["event"] == event).to_numpy()
+
+    def answered(self, event: str | None = None) -> "Events":
+        return self[self.is_answered(event)]
+
+    @property
+    def conditions(self) -> dict[str, str]:
+        """The event that each condition belongs to, in their order of appearance."""
+        return dict(zip(self.table["trial_type"], self.table["event"], strict=True))
 
 
 def check_events(events: pd.DataFrame, frame_times: np.ndarray | None) -> None:
-    """Refuse events that nilearn would drop or add up in silence. Rows are named by the table's index."""
+    """Refuse events that nilearn would drop or add up in silence. The index names the rows."""
     require("column", ["onset", "duration", "trial_type"], events.columns)
-    onset, duration = (
-        pd.to_numeric(events[name], errors="coerce").to_numpy(float)
-        for name in ("onset", "duration")
+    onset = pd.to_numeric(events["onset"], errors="coerce").to_numpy(float)
+    duration = pd.to_numeric(events["duration"], errors="coerce").to_numpy(float)
+
+    def refuse(is_bad: np.ndarray, problem: str) -> None:
+        if is_bad.any():
+            rows = listing(events.index[is_bad].unique(), 6)
+            place = f"{events.index.name or 'row'} {rows} (onset {onset[is_bad][0]:g})"
+            raise InputError(f"{place} {problem}")
+
+    has_no_type = events["trial_type"].isna().to_numpy()
+    refuse(has_no_type, "has no trial_type. Give one, or leave the row out.")
+    refuse(~np.isfinite(onset), "has no onset. Give it in seconds, or leave the row out.")
+    refuse(
+        ~np.isfinite(duration) | (duration < 0),
+        "has no duration, or a negative one. Give it in seconds, or set the event's `duration`.",
     )
-    problems = {
-        "has no trial_type. Give one, or leave the row out": events["trial_type"].isna().to_numpy(),
-        "has no onset. Give it in seconds, or leave the row out": ~np.isfinite(onset),
-        "has no duration, or a negative one. Give it in seconds, or set the event's `duration`": ~(
-            np.isfinite(duration) & (duration >= 0)
-        ),
-        "is the same event twice. Remove one": events.duplicated(
-            ["onset", "trial_type"], keep=False
-        ).to_numpy(),
-    }
-    if frame_times is not None:
-        end = frame_times[-1] + frame_times[1] - frame_times[0]
-        hint = "Are the times in milliseconds or on another clock, or is the TR wrong?"
-        problems[f"lies outside the run, which lasts {end:g} s. {hint}"] = (
-            onset > end + LATEST_START
-        ) | (onset + duration < EARLIEST_END)
-        problems[f"lasts much longer than the run's {end:g} s. {hint}"] = duration > 1.5 * end
-    for problem, bad in problems.items():
-        if bad.any():
-            rows = f"{events.index.name or 'row'} {listing(events.index[bad].unique(), 6)}"
-            raise InputError(
-                f"{rows} (onset {onset[bad][0]:g}) {problem}{'' if problem[-1] == '?' else '.'}"
-            )
+    is_repeated = events.duplicated(["onset", "trial_type"], keep=False).to_numpy()
+    refuse(is_repeated, "is the same event twice. Remove one.")
+    if frame_times is None:
+        return
+    end = frame_times[-1] + frame_times[1] - frame_times[0]
+    hint = "Are the times in milliseconds or on another clock, or is the TR wrong?"
+    is_outside = (onset > end + LATEST_START) | (onset + duration < EARLIEST_END)
+    refuse(is_outside, f"lies outside the run, which lasts {end:g} s. {hint}")
+    refuse(duration > LONGEST_EVENT * end, f"lasts much longer than the run's {end:g} s. {hint}")
 
 
 def true_or_false(column: pd.Series) -> np.ndarray:
@@ -56,52 +99,9 @@ def true_or_false(column: pd.Series) -> np.ndarray:
 
 
 def centre(values: np.ndarray, valid: np.ndarray, scale: str = "centre") -> np.ndarray:
-    """Values minus their mean, and zero where not valid. A constant gives exact zeros, not rounding noise."""
+    """Values minus their mean, and zero where not valid. A constant gives exact zeros."""
     used = values[valid]
-    if len(used) < 2 or np.ptp(used) <= 1e-10 * np.abs(used).max():
+    if len(used) < 2 or np.ptp(used) <= ROUNDING_NOISE * np.abs(used).max():
         return np.zeros(len(values))
-    return np.where(
-        valid, (values - used.mean()) / (used.std(ddof=1) if scale == "zscore" else 1), 0
-    )
-
-
-def psych_weights(values: pd.Series, generalised: bool = False) -> dict[str, np.ndarray]:
-    """The events' weights in each interaction, by the suffix of its name."""
-    numbers = pd.to_numeric(values, errors="coerce").astype(float)
-    known = values.notna().to_numpy()
-    if generalised or numbers.isna().to_numpy()[known].any():
-        levels = sorted(values.dropna().unique(), key=str)
-        if len(levels) > MOST_CONDITIONS:
-            raise InputError(
-                f"{values.name} has {len(levels)} conditions ({listing(levels, 4)}). Use numbers, or fewer."
-            )
-        return {
-            f"_{name}": (values == level).to_numpy(float)
-            for level, name in condition_names(levels).items()
-        }
-    if set(numbers.dropna()) <= {-1, 0, 1} and (set(numbers.dropna()) != {0, 1}):
-        both = numbers.min() < 0 < numbers.max() or numbers.nunique() == 1
-        return {"": numbers.fillna(0).to_numpy() * both}
-    # A change in coupling that is common to all events must not pass for one that follows the values.
-    return {"": centre(numbers.to_numpy(), known), "_common": known.astype(float)}
-
-
-def condition_names(levels: Iterable[Any]) -> dict[Any, str]:
-    """Each value as part of a column's name, in letters, digits and underscores."""
-    names: dict[Any, str] = {}
-    for level in levels:
-        text = f"{level:g}" if isinstance(level, float) else str(level)
-        text = (
-            re.sub("-$", "_minus", re.sub("^-", "minus", text))
-            .replace("+", "_plus")
-            .removeprefix("_")
-        )
-        name = re.sub("[^A-Za-z0-9]", "_", text)
-        if alike := [
-            other for other, taken in names.items() if taken.casefold() == name.casefold()
-        ]:
-            raise InputError(
-                f"the conditions {alike[0]!r} and {level!r} would both be called {name}. Spell one in other letters."
-            )
-        names[level] = name
-    return names
+    unit = used.std(ddof=1) if scale == "zscore" else 1
+    return np.where(valid, (values - used.mean()) / unit, 0)

@@ -2,8 +2,9 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from trialwise.labels import file_label
+from trialwise.labels import Difference, file_label
 from trialwise.study.definition import Study
 
 PARAMETERS = "behavior/parameters.tsv"
@@ -40,6 +41,17 @@ POWER_FIGURE = "power.svg"
 QUALITY = "group/quality.tsv"
 REPORT = "report.html"
 
+# The entities in the names of group maps, with the columns of clusters.tsv that they hold.
+GROUP_MAP_ENTITIES = {
+    "ses": "session",
+    "desc": "analysis",
+    "contrast": "contrast",
+    "test": "test",
+    "by": "by",
+    "groups": "groups",
+}
+LONGEST_LABEL = 40  # keeps a name within the 255 bytes that file systems allow
+
 
 def figure(name: str) -> str:
     return f"figures/{name}.svg"
@@ -49,28 +61,36 @@ def single_trials(analysis: str) -> str:
     return f"group/desc-{file_label(analysis)}_trials.tsv"
 
 
-def group_map_stem(study: Study, about: Mapping[str, str | None], taken: Collection[str]) -> str:
-    """What the names of one test's maps share. Of users' labels only letters and digits are kept."""
-    keys = {
-        "ses": "session",
-        "desc": "analysis",
-        "contrast": "contrast",
-        "test": "test",
-        "by": "by",
-        "groups": "groups",
-    }
-    labels = {
-        short: file_label((about.get(key) or "").replace(" - ", "Vs"))[:40]
-        for short, key in keys.items()
-    }
-    stem = f"group/maps/space-{study.data.space}_" + "_".join(
-        f"{key}-{label}" for key, label in labels.items() if label
-    )
-    return stem + str(len(taken)) * (stem.lower() in map(str.lower, taken))
+class GroupMapName(NamedTuple):
+    """What the names of one test's maps start with, and the name of its figure."""
+
+    stem: str
+    figure: str
+
+
+def name_group_maps(
+    study: Study, labels: Mapping[str, str | Difference | None], taken: Collection[str]
+) -> GroupMapName:
+    """Only letters and digits of the labels are kept, so a stem that is `taken` gets a number."""
+    entities = {}
+    for entity, column in GROUP_MAP_ENTITIES.items():
+        text = file_label(labels[column] or "")[:LONGEST_LABEL]
+        if text:
+            entities[entity] = text
+    pairs = [f"{entity}-{text}" for entity, text in entities.items()]
+    stem = "_".join([f"group/maps/space-{study.data.space}", *pairs])
+    figure = "_".join(["map", *entities.values()])
+    if stem.lower() in map(str.lower, taken):
+        return GroupMapName(f"{stem}{len(taken)}", f"{figure}{len(taken)}")
+    return GroupMapName(stem, figure)
 
 
 def group_map(stem: str, stat: str) -> str:
     return f"{stem}_stat-{stat}_statmap.nii.gz"
+
+
+def group_map_sidecar(stem: str) -> str:
+    return f"{stem}_statmap.json"
 
 
 def own_trials(participant_id: str) -> str:
@@ -80,7 +100,7 @@ def own_trials(participant_id: str) -> str:
 
 @dataclass(frozen=True)
 class Unit:
-    """The runs that form one first-level model: a participant's, or those of one of their sessions."""
+    """The runs that form one first-level model: a participant's, or one session's."""
 
     participant_id: str
     session: str | None
@@ -89,45 +109,47 @@ class Unit:
 
     @classmethod
     def of(cls, study: Study, participant_id: str, session: str | None) -> "Unit":
-        return cls(
-            participant_id,
-            session,
-            file_label("".join(study.data.task)) or "task",
-            study.data.space,
-        )
+        task = file_label("".join(study.data.task)) or "task"
+        return cls(participant_id, session, task, study.data.space)
 
     @property
     def name(self) -> str:
-        return self.participant_id + (f"_ses-{self.session}" if self.session else "")
+        return "_".join(self._entities)
 
     @property
     def keys(self) -> dict[str, str]:
         """The columns that stand for it in tables."""
-        return {"participant_id": self.participant_id} | (
-            {"session": self.session} if self.session else {}
-        )
+        if self.session:
+            return {"participant_id": self.participant_id, "session": self.session}
+        return {"participant_id": self.participant_id}
+
+    @property
+    def _entities(self) -> list[str]:
+        if self.session:
+            return [self.participant_id, f"ses-{self.session}"]
+        return [self.participant_id]
 
     @property
     def _folder(self) -> str:
-        return self.participant_id + (f"/ses-{self.session}" if self.session else "")
+        return "/".join(self._entities)
 
     def _stem(self, analysis: str, spatial: bool = False) -> str:
         space = f"_space-{self.space}" if spatial else ""
-        return (
-            f"{self._folder}/func/{self.name}_task-{self.task}{space}_desc-{file_label(analysis)}"
-        )
+        name = f"{self.name}_task-{self.task}{space}_desc-{file_label(analysis)}"
+        return f"{self._folder}/func/{name}"
 
     def design(self, analysis: str) -> str:
         return f"{self._stem(analysis)}_design.tsv"
 
     def statmap(self, analysis: str, contrast: str, stat: str) -> str:
-        return f"{self._stem(analysis, True)}_contrast-{file_label(contrast)}_stat-{stat}_statmap.nii.gz"
+        stem = self._stem(analysis, spatial=True)
+        return f"{stem}_contrast-{file_label(contrast)}_stat-{stat}_statmap.nii.gz"
 
     def noise_map(self, analysis: str, parameter: str) -> str:
-        return f"{self._stem(analysis, True)}_param-{parameter}_noisemap.nii.gz"
+        return f"{self._stem(analysis, spatial=True)}_param-{parameter}_noisemap.nii.gz"
 
     def map_sidecar(self, analysis: str, suffix: str) -> str:
-        return f"{self._stem(analysis, True)}_{suffix}.json"
+        return f"{self._stem(analysis, spatial=True)}_{suffix}.json"
 
     @property
     def series(self) -> str:

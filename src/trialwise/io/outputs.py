@@ -155,6 +155,10 @@ class Outputs:
         """The sections of the study file that a result was made with; empty if there is none."""
         return self.record(name).get("Settings", {})
 
+    def versions(self, name: str) -> dict[str, str]:
+        """Those of the packages that made a result."""
+        return self.record(name).get("Versions", {})
+
     def upstream(self, name: str) -> dict[str, str]:
         """The results that this one was made from, with the keys that they had."""
         return self.record(name).get("Upstream", {})

@@ -10,8 +10,9 @@ from trialwise.study.definition import Study
 
 @dataclass(frozen=True)
 class Job:
-    """The study, where its results go, and the threads, bytes of memory and scratch folder that a stage may use."""
+    """The study, where its results go, and the threads, bytes and folder that a stage may use."""
 
+    # The sections of the study file that a first level records.
     FIRST_LEVEL: ClassVar = (
         "data",
         "trials",

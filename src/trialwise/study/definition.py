@@ -184,32 +184,6 @@ class Study(Section):
     def sessions_apart(self) -> bool:
         return "session" in self.group.within
 
-    def follows_alpha(self, analysis: str, contrast: str) -> bool:
-        """Whether a contrast is a slope on the model's learning rate, in its own units."""
-        return (
-            analysis in self.glm
-            and self.glm[analysis].scale == "centre"
-            and contrast.endswith("_x_alpha")
-            and contrast not in self.glm[analysis].contrasts
-        )
-
-    def spell(self, condition: str) -> str:
-        """A condition named after a value in the data: in lower case, unless a contrast spells it otherwise."""
-        analyses: list[GLM | PPI] = [*self.glm.values(), *self.ppi.values()]
-        formulas = [formula for analysis in analyses for formula in analysis.contrasts.values()]
-        used = [
-            name.removeprefix("ppi_").partition("_x_")[0]
-            for formula in formulas
-            for name in names_in(formula)
-        ]
-        return next(
-            (name for name in used if name.casefold() == condition.casefold()), condition.casefold()
-        )
-
-    def spell_condition(self, suffix: str) -> str:
-        """As `spell`, for the suffix of a PPI term."""
-        return suffix and f"_{self.spell(suffix[1:])}"
-
     @model_validator(mode="after")
     def _sections_agree(self) -> Self:
         if self.learning.model and not (self.trials.choice and self.trials.reward):

@@ -1,143 +1,177 @@
 """Whole-brain group tests of the participants' maps."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
 from itertools import combinations
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import nibabel as nib
 import numpy as np
 import pandas as pd
 
 from trialwise.errors import located
-from trialwise.group.maps import COLUMNS, MapComparison, compare_maps
+from trialwise.group.calibration import Calibration
+from trialwise.group.maps import COLUMNS, MapComparison, MapTest, compare_maps
 from trialwise.io import names
 from trialwise.io.fingerprints import digest
 from trialwise.io.names import Unit
-from trialwise.io.outputs import Draft
+from trialwise.io.outputs import Draft, Origin, Outputs
+from trialwise.labels import Difference
+from trialwise.records.behavior_facts import FITS
+from trialwise.records.group_facts import (
+    CLUSTERS,
+    GROUP,
+    GroupMapFacts,
+    MapTestFacts,
+    group_maps_record,
+)
+from trialwise.records.participant_facts import MapFacts, maps_record
 from trialwise.spaces.regions import load_region
 from trialwise.spaces.volumes import load_image, on_grid
-from trialwise.stages.behavior.fits import RECORD as BEHAVIOR
-from trialwise.stages.behavior.fits import load_calibrations
+from trialwise.stages.group.calibrations import calibrated_contrasts
 from trialwise.stages.inputs.people import groupings, predictors
 from trialwise.stages.job import Job
-from trialwise.stages.participant.statmaps import maps_record
+from trialwise.stages.participant.planning import load_plan
 
-CLUSTERS = "group.clusters"
-FEWEST = 3
-
-
-def _combine(first: Path, second: Path, sign: int) -> nib.Nifti1Image:
-    """One map plus or minus another, where both have values."""
-    grid = load_image(first, 3)
-    one, other = (on_grid(load_image(path, 3), grid) for path in (first, second))
-    return nib.Nifti1Image((one + sign * other) * (one != 0) * (other != 0), grid.affine)
+FEWEST_MAPS = 3  # and one more for each covariate
 
 
-def update_group_maps(job: Job, units: list[Unit], people: pd.DataFrame) -> None:
-    """Test each contrast whose maps or settings changed, remove the rest, and gather the clusters."""
-    study, outputs, wanted = job.study, job.outputs, {}
-    if study.group.n_permutations and study.first_level.maps and study.is_in_template:
-        for analysis in [*study.glms, *study.seed_ppis]:
-            facts = {
-                unit: outputs.record(maps_record(unit.name, analysis)).get("Facts", {})
-                for unit in units
-            }
-            for contrast in dict.fromkeys(
-                name for found in facts.values() for name in found.get("contrasts", [])
-            ):
-                having = {
-                    unit: found
-                    for unit, found in facts.items()
-                    if contrast in found.get("contrasts", [])
-                }
-                if len(having) >= FEWEST:
-                    wanted[f"group.maps.{analysis}.{contrast}"] = analysis, contrast, having
-    for name in set(outputs.names("group.maps.*")) - set(wanted):
-        outputs.remove(name)
-    for name, (analysis, contrast, having) in wanted.items():
-        records = [maps_record(unit.name, analysis) for unit in having]
-        records += [BEHAVIOR] * study.follows_alpha(analysis, contrast)
-        regions = [study.regions[region] for region in study.group.small_volumes]
-        key = digest(
-            study.seed, study.group, regions, people, [outputs.key(record) for record in records]
-        )
-        if not outputs.is_current(name, key):
-            sources = [outputs.root / unit.statmap(analysis, contrast, "effect") for unit in having]
-            with (
-                outputs.writing(
-                    name, key, job.settings("seed", "group"), sources, records
-                ) as draft,
-                located(f"{analysis}, {contrast}"),
-            ):
-                _test_contrast(draft, job, analysis, contrast, having, people)
+def update_group_maps(job: Job, units: Sequence[Unit], people: pd.DataFrame) -> bool:
+    """Test each contrast whose maps or settings changed, remove the rest, and gather the clusters.
+
+    Returns whether anything had to be done.
+    """
+    outputs = job.outputs
+    wanted = {contrast.record: contrast for contrast in _list_contrasts(job, units, people)}
+    unwanted = [x for x in outputs.names(group_maps_record("*", "*")) if x not in wanted]
+    for record in unwanted:
+        outputs.remove(record)
     if not wanted:
         outputs.remove(CLUSTERS)
-    elif not outputs.is_current(CLUSTERS, key := digest([outputs.key(name) for name in wanted])):
-        with outputs.writing(
-            CLUSTERS, key, job.settings("seed", "group"), upstream=wanted
-        ) as draft:
-            table = pd.DataFrame(
-                [row for name in wanted for row in outputs.record(name)["Facts"]["clusters"]]
-            )
-            first = ["analysis", "contrast", *COLUMNS]
-            draft.table(
-                names.CLUSTERS, table.reindex(columns=[*first, *table.columns.difference(first)])
-            )
+        return bool(unwanted)
+    made = [outputs.update(record, x.origin(), x.write) for record, x in wanted.items()]
+    upstream = [GROUP, *wanted]
+    key = digest([outputs.key(record) for record in upstream])
+    origin = Origin(key, job.settings("seed", "group"), upstream=upstream)
+    gathered = outputs.update(CLUSTERS, origin, partial(_write_clusters, outputs, list(wanted)))
+    return gathered or any(made)
 
 
-def _sessions(
-    job: Job, analysis: str, contrast: str, units: list[Unit]
-) -> Iterator[tuple[str | None, dict, dict]]:
-    """For each session and each difference between two: its label, and everyone's effect and variance."""
+def _list_contrasts(
+    job: Job, units: Sequence[Unit], people: pd.DataFrame
+) -> Iterator["_ContrastMaps"]:
+    """Those of which enough units have a map."""
+    study = job.study
+    if not (study.group.n_permutations and study.first_level.maps and study.is_in_template):
+        return
+    calibrations = calibrated_contrasts(job, load_plan(job.outputs))
+    for analysis in [*study.glms, *study.seed_ppis]:
+        having: dict[str, dict[Unit, MapFacts]] = {}
+        for unit in units:
+            record = maps_record(unit.name, analysis)
+            if job.outputs.key(record):
+                facts = job.outputs.facts(record, MapFacts)
+                for contrast in facts.contrasts:
+                    having.setdefault(contrast, {})[unit] = facts
+        for contrast, maps in having.items():
+            if len(maps) >= FEWEST_MAPS:
+                calibration = calibrations.get((analysis, contrast))
+                yield _ContrastMaps(job, analysis, contrast, maps, people, calibration)
 
-    def paths(session: str | None, stat: str) -> dict[str, Any]:
-        return {
-            x.participant_id: job.outputs.root / x.statmap(analysis, contrast, stat)
-            for x in units
-            if x.session == session
-        }
 
-    def differences(first: str, second: str, stat: str, sign: int) -> dict[str, Any]:
-        one, other = paths(first, stat), paths(second, stat)
-        return {name: _combine(one[name], other[name], sign) for name in one.keys() & other.keys()}
+def _write_clusters(outputs: Outputs, records: Sequence[str], draft: Draft) -> None:
+    rows = [row for record in records for row in outputs.facts(record, GroupMapFacts).clusters]
+    table = pd.DataFrame(rows)
+    first = ["analysis", "contrast", *COLUMNS]
+    draft.table(names.CLUSTERS, table.reindex(columns=[*first, *table.columns.difference(first)]))
 
-    sessions = sorted({unit.session or "" for unit in units})
-    for session in sessions:
-        yield session or None, paths(session or None, "effect"), paths(session or None, "variance")
-    for first, second in combinations(sessions, 2):
-        yield (
-            f"{first} - {second}",
-            differences(first, second, "effect", -1),
-            differences(first, second, "variance", 1),
+
+class _Session(NamedTuple):
+    """The maps of one session, or of a difference between two, by participant."""
+
+    label: str | Difference | None
+    effects: Mapping[str, Path | nib.Nifti1Image]
+    variances: Mapping[str, Path | nib.Nifti1Image]
+
+
+@dataclass(frozen=True)
+class _ContrastMaps:
+    """One contrast, and the units that have a map of it."""
+
+    job: Job
+    analysis: str
+    contrast: str
+    units: Mapping[Unit, MapFacts]
+    people: pd.DataFrame
+    calibration: Calibration | None
+
+    @property
+    def record(self) -> str:
+        return group_maps_record(self.analysis, self.contrast)
+
+    def origin(self) -> Origin:
+        study = self.job.study
+        upstream = [maps_record(unit.name, self.analysis) for unit in self.units]
+        if self.calibration:
+            upstream.append(FITS)
+        regions = [study.regions[name] for name in study.group.small_volumes]
+        keys = [self.job.outputs.key(record) for record in upstream]
+        return Origin(
+            digest(study.seed, study.group, regions, self.people, keys),
+            self.job.settings("seed", "group"),
+            sources=[self._path(unit, "effect") for unit in self.units],
+            upstream=upstream,
         )
 
+    def write(self, draft: Draft) -> GroupMapFacts:
+        tests: list[MapTestFacts] = []
+        clusters = []
+        with located(f"{self.analysis}, {self.contrast}"):
+            for session in self._sessions():
+                if len(session.effects) < FEWEST_MAPS + len(self.job.study.group.covariates):
+                    continue
+                comparison = self._compare(session)
+                for test in comparison.tests:
+                    taken = [other.stem for other in tests]
+                    tests.append(self._write_test(draft, session, comparison, test, taken))
+                    table = test.clusters.assign(**self._labels(session, test)).astype(object)
+                    clusters += table.where(table.notna(), None).to_dict("records")
+        return GroupMapFacts(tests=tests, clusters=clusters)
 
-def _test_contrast(
-    draft: Draft,
-    job: Job,
-    analysis: str,
-    contrast: str,
-    facts: dict[Unit, dict],
-    people: pd.DataFrame,
-) -> None:
-    study, settings = job.study, job.study.group
-    acf = (
-        np.mean([found["acf"] for found in facts.values()], axis=0).tolist()
-        if settings.inference == "monte_carlo"
-        else None
-    )
-    is_calibrated = study.follows_alpha(analysis, contrast) and settings.weighted_maps
-    draft.facts = {"clusters": [], "tests": [], "acf": acf}
-    for session, effects, variances in _sessions(job, analysis, contrast, list(facts)):
-        if len(effects) < FEWEST + len(settings.covariates):
-            continue
-        grid = load_image(effects[min(effects)], 3)
-        comparison = compare_maps(
-            effects,
-            people,
+    def _path(self, unit: Unit, stat: str) -> Path:
+        return self.job.outputs.root / unit.statmap(self.analysis, self.contrast, stat)
+
+    def _paths(self, session: str | None, stat: str) -> dict[str, Path]:
+        own = [unit for unit in self.units if unit.session == session]
+        return {unit.participant_id: self._path(unit, stat) for unit in own}
+
+    def _sessions(self) -> Iterator[_Session]:
+        """Each session, and then each difference between two."""
+        labels = sorted({unit.session for unit in self.units}, key=lambda label: label or "")
+        for label in labels:
+            yield _Session(label, self._paths(label, "effect"), self._paths(label, "variance"))
+        for first, second in combinations(filter(None, labels), 2):
+            effects = _combine(self._paths(first, "effect"), self._paths(second, "effect"), -1)
+            variances = _combine(self._paths(first, "variance"), self._paths(second, "variance"), 1)
+            yield _Session(Difference(first, second), effects, variances)
+
+    @property
+    def _acf(self) -> list[float] | None:
+        if not self.job.study.needs_acf:
+            return None
+        return np.mean([facts.acf for facts in self.units.values() if facts.acf], axis=0).tolist()
+
+    def _compare(self, session: _Session) -> MapComparison:
+        study = self.job.study
+        settings = study.group
+        grid = load_image(session.effects[min(session.effects)], 3)
+        return compare_maps(
+            session.effects,
+            self.people,
             groupings(study),
-            variances=variances if settings.weighted_maps else None,
+            variances=session.variances if settings.weighted_maps else None,
             covariates=settings.covariates,
             correlate=predictors(study),
             equal_variance=settings.equal_variance,
@@ -145,54 +179,58 @@ def _test_contrast(
             inference=settings.inference,
             cluster_p=settings.cluster_p,
             n_permutations=settings.n_permutations,
-            small_volumes={
-                name: load_region(study.regions[name], grid) for name in settings.small_volumes
-            },
-            acf=acf,
-            calibration=load_calibrations(job).get("alpha") if is_calibrated else None,
+            small_volumes={x: load_region(study.regions[x], grid) for x in settings.small_volumes},
+            acf=self._acf,
+            calibration=self.calibration if settings.weighted_maps else None,
             seed=study.seed,
-            n_jobs=job.n_threads,
-        )
-        _write(
-            draft,
-            job,
-            comparison,
-            {"analysis": analysis, "contrast": contrast}
-            | ({"session": session} if session else {}),
+            n_jobs=self.job.n_threads,
         )
 
+    def _labels(self, session: _Session, test: MapTest) -> dict[str, Any]:
+        """The columns that stand for a test in clusters.tsv."""
+        labels = {"analysis": self.analysis, "contrast": self.contrast}
+        if session.label:
+            labels["session"] = str(session.label)
+        is_paired = isinstance(session.label, Difference) and test.test == "one_sample"
+        kind = "paired" if is_paired else test.test
+        return {**labels, "test": kind, "groups": test.groups, "by": test.by}
 
-def _write(draft: Draft, job: Job, comparison: MapComparison, labels: dict[str, str]) -> None:
-    for test in comparison.tests:
-        kind = (
-            "paired"
-            if " - " in labels.get("session", "") and test.test == "one_sample"
-            else test.test
-        )
-        about = labels | {"test": kind, "groups": test.groups, "by": test.by}
-        stem = names.group_map_stem(
-            job.study, about, taken=[other["stem"] for other in draft.facts["tests"]]
-        )
+    def _write_test(
+        self,
+        draft: Draft,
+        session: _Session,
+        comparison: MapComparison,
+        test: MapTest,
+        taken: Sequence[str],
+    ) -> MapTestFacts:
+        study = self.job.study
+        labels = self._labels(session, test)
+        typed = labels | {"session": session.label, "groups": test.compared or test.groups}
+        name = names.name_group_maps(study, typed, taken)
         for stat, image in test.images.items():
-            draft.image(
-                names.group_map(stem, stat),
-                np.asarray(image.dataobj),
-                image.affine,
-                job.study.is_in_mni,
-            )
-        details = about | {
-            "n": test.n,
-            "thresholds": test.thresholds,
-            "n_voxels": int(np.sum(comparison.mask.dataobj)),
-        }
-        draft.sidecar(f"{stem}_statmap.json", Test=details, ACF=draft.facts["acf"])
-        draft.facts["tests"].append(
-            details
-            | {
-                "stem": stem,
-                "n_significant": int(np.count_nonzero(test.images["thresholded"].dataobj)),
-                "statistic": "t" if "t" in test.images else "F",
-            }
+            file = names.group_map(name.stem, stat)
+            draft.image(file, np.asarray(image.dataobj), image.affine, study.is_in_mni)
+        n_voxels = int(np.sum(comparison.mask.dataobj))
+        details = labels | {"n": test.n, "thresholds": test.thresholds, "n_voxels": n_voxels}
+        draft.sidecar(names.group_map_sidecar(name.stem), Test=details, ACF=self._acf)
+        return MapTestFacts(
+            **labels,
+            stem=name.stem,
+            figure=name.figure,
+            statistic="t" if "t" in test.images else "F",
+            n_significant=int(np.count_nonzero(test.images["thresholded"].dataobj)),
         )
-        table = test.clusters.assign(**about).astype(object)
-        draft.facts["clusters"] += table.where(table.notna(), None).to_dict("records")
+
+
+def _combine(
+    first: Mapping[str, Path], second: Mapping[str, Path], sign: int
+) -> dict[str, nib.Nifti1Image]:
+    """For those who have both: one map plus or minus the other, where both have values."""
+    images = {}
+    for name in first.keys() & second.keys():
+        grid = load_image(first[name], 3)
+        one = on_grid(grid, grid)
+        other = on_grid(load_image(second[name], 3), grid)
+        has_both = (one != 0) & (other != 0)
+        images[name] = nib.Nifti1Image((one + sign * other) * has_both, grid.affine)
+    return images

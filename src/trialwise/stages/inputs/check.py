@@ -1,6 +1,6 @@
 """Say what a study would model."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -9,39 +9,59 @@ from trialwise.stages.inputs.gathered import Inputs
 
 
 def summarise(inputs: Inputs) -> Iterator[str]:
-    study, trials, learning = inputs.study, inputs.trials, inputs.study.learning
-    counts = trials.groupby("participant_id").size()
-    yield f"Participants: {len(counts)}, with {_span(counts.to_numpy())} trials each"
+    """The lines that `trialwise check` prints."""
+    yield from _behavior(inputs)
+    if inputs.units:
+        yield from _runs(inputs)
+    for name, regressors in inputs.regressors.items():
+        kind = "GLM" if name in inputs.study.glms else "PPI"
+        yield f"{kind} {name}: {listing(sorted(regressors), 30)}"
+    yield from _groups(inputs)
+    yield from inputs.remarks()
+
+
+def _behavior(inputs: Inputs) -> Iterator[str]:
+    study = inputs.study
+    trials = inputs.trials
+    counts = trials.groupby("participant_id").size().tolist()
+    yield f"Participants: {len(counts)}, with {_span(counts)} trials each"
     yield f"Missed trials: {trials['missed'].mean():.1%}"
     if study.trials.choice:
         yield f"Choices: {listing(sorted(trials['choice'].dropna().unique()))}"
     if study.trials.reward:
-        yield f"Rewards: {listing(f'{value:g}' for value in sorted(trials['reward'].dropna().unique()))}"
+        rewards = sorted(trials["reward"].dropna().unique())
+        yield f"Rewards: {listing(f'{reward:g}' for reward in rewards)}"
+    learning = study.learning
     if learning.model:
-        source = (
-            f"replayed from {learning.parameters.name}"
-            if learning.parameters
-            else f"by {learning.method}"
-        )
+        source = f"by {learning.method}"
+        if learning.parameters:
+            source = f"replayed from {learning.parameters.name}"
         yield f"Learning: {learning.model}, {source}; compared with {listing(learning.compare)}"
-    if scans := [scan for unit in inputs.units for scan in unit.scans]:
-        t_r = np.array([scan.frame_times[1] - scan.frame_times[0] for scan in scans]).round(4)
-        lengths, kept = (
-            np.array([len(getattr(scan, name)) for scan in scans])
-            for name in ("frame_times", "volumes")
-        )
-        yield f"Runs: {len(scans)}, of {_span(lengths)} volumes at TR {_span(t_r)} s"
-        yield f"Censored volumes: {1 - kept.sum() / lengths.sum():.1%}"
-        yield f"Confounds: {listing(scans[0].confounds.columns)}"
-        yield f"Regions: {listing(study.regions) if inputs.units[0].runs[0].bold else 'those of the time series'}"
-    for name, regressors in inputs.regressors.items():
-        yield f"{'GLM' if name in study.glms else 'PPI'} {name}: {listing(sorted(regressors), 30)}"
-    people = inputs.dataset.participants
-    for column in study.group.by:
-        sizes = people.loc[people["participant_id"].isin(counts.index), column].value_counts()
-        yield f"Groups by {column}: {listing(f'{name} ({size})' for name, size in sizes.items())}"
-    yield from inputs.remarks()
 
 
-def _span(values: np.ndarray) -> str:
-    return f"{values.min():g}" + (f" to {values.max():g}" if np.ptp(values) else "")
+def _runs(inputs: Inputs) -> Iterator[str]:
+    scans = [scan for unit in inputs.units for scan in unit.scans]
+    t_r = [round(scan.frame_times[1] - scan.frame_times[0], 4) for scan in scans]
+    lengths = [len(scan.frame_times) for scan in scans]
+    n_retained = sum(len(scan.volumes) for scan in scans)
+    yield f"Runs: {len(scans)}, of {_span(lengths)} volumes at TR {_span(t_r)} s"
+    yield f"Censored volumes: {1 - n_retained / sum(lengths):.1%}"
+    yield f"Confounds: {listing(scans[0].confounds.columns)}"
+    if inputs.units[0].runs[0].bold:
+        yield f"Regions: {listing(inputs.study.regions)}"
+    else:
+        yield "Regions: those of the time series"
+
+
+def _groups(inputs: Inputs) -> Iterator[str]:
+    everyone = inputs.dataset.participants
+    people = everyone[everyone["participant_id"].isin(inputs.trials["participant_id"])]
+    for column in inputs.study.group.by:
+        sizes = [f"{group} ({size})" for group, size in people[column].value_counts().items()]
+        yield f"Groups by {column}: {listing(sizes)}"
+
+
+def _span(values: Sequence[float]) -> str:
+    if np.ptp(values):
+        return f"{min(values):g} to {max(values):g}"
+    return f"{values[0]:g}"

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import pandas as pd
 
 from trialwise.errors import InputError
+from trialwise.glm.events import Events
 from trialwise.io.dataset import Dataset
 from trialwise.io.names import Unit
 from trialwise.io.rows import Rows
@@ -14,6 +15,8 @@ from trialwise.io.runs import Run
 from trialwise.io.scans import Scan
 from trialwise.stages.inputs.modelled_events import model_events
 from trialwise.study.definition import Study
+
+MOST_NOTES = 5  # on the console
 
 
 @dataclass(frozen=True)
@@ -25,7 +28,7 @@ class UnitInputs:
     scans: list[Scan]
     rows: Rows
 
-    def events(self, study: Study, trials: pd.DataFrame) -> pd.DataFrame:
+    def events(self, study: Study, trials: pd.DataFrame) -> Events:
         return model_events(study, self.rows, trials, self.runs, self.scans)
 
 
@@ -61,30 +64,27 @@ class Inputs:
     def exclusion_table(
         self, behavior_only: bool = False, more: Sequence[tuple[str, str, str]] = ()
     ) -> pd.DataFrame:
+        """Who is left out, at which stage and why. Faulty images leave behaviour in."""
         failed = [
-            (name, "error", " ".join(x))
-            for name, x in self.problems.items()
+            (name, "error", " ".join(messages))
+            for name, messages in self.problems.items()
             if name in self.unfitted or not behavior_only
         ]
-        rows = [
-            row
-            for row in (*self.exclusions, *failed, *more)
-            if row[1] != "motion" or not behavior_only
-        ]
-        return pd.DataFrame(sorted(rows), columns=["participant_id", "stage", "reason"])
+        rows = sorted([*self.exclusions, *failed, *more])
+        table = pd.DataFrame(rows, columns=["participant_id", "stage", "reason"])
+        return table[table["stage"] != "motion"] if behavior_only else table
 
     def remarks(self) -> list[str]:
         """What a user should know that is no error."""
         notes = [note for unit in self.units for scan in unit.scans for note in scan.notes]
-        lines = [f"Excluded {name}: {reason}." for name, _, reason in self.exclusions] + [
-            f"Note: {note}" for note in notes[:5]
-        ]
-        return lines + (
-            [f"Note: {len(notes) - 5} more notes are in the report."] if len(notes) > 5 else []
-        )
+        lines = [f"Excluded {name}: {reason}." for name, _, reason in self.exclusions]
+        lines += [f"Note: {note}" for note in notes[:MOST_NOTES]]
+        if len(notes) > MOST_NOTES:
+            lines.append(f"Note: {len(notes) - MOST_NOTES} more notes are in the report.")
+        return lines
 
     @property
     def messages(self) -> list[str]:
-        return list(
-            dict.fromkeys(message for messages in self.problems.values() for message in messages)
-        )
+        """Every problem, once."""
+        every = [message for messages in self.problems.values() for message in messages]
+        return list(dict.fromkeys(every))

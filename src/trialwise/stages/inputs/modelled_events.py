@@ -6,7 +6,10 @@ import numpy as np
 import pandas as pd
 
 from trialwise.errors import InputError, located, require
-from trialwise.glm.events import check_events, condition_names
+from trialwise.glm.coding import condition_names, refuse_shared_names
+from trialwise.glm.events import Events, check_events
+from trialwise.glm.plan import spell_condition
+from trialwise.glm.terms import numbered_name
 from trialwise.io.cells import infer_numbers, row_name, select, to_numbers
 from trialwise.io.rows import Rows
 from trialwise.io.runs import Run
@@ -16,8 +19,8 @@ from trialwise.stages.inputs.trial_table import identify_trials
 from trialwise.study.definition import Study
 from trialwise.study.sections import Event
 
-# Event tables hold modulators under a prefix, so that one called `duration` or `trial_type` does no harm.
-PREFIX = "of_trial:"
+NO_TRIAL = -1
+MOST_WITHOUT_TRIAL = 0.5  # if more of an event's rows find no trial, the ids are at fault
 
 
 def model_events(
@@ -26,25 +29,27 @@ def model_events(
     trials: pd.DataFrame,
     runs: Sequence[Run],
     scans: Sequence[Scan | None],
-) -> pd.DataFrame:
-    """The modelled events of some of one participant's runs, indexed by the run's position among them.
+) -> Events:
+    """The modelled events of some of one participant's runs, in order of time.
 
-    `rows` are all the participant's rows, and `trials` their trial table. The result has `event`, `trial_type` (the
-    condition), `onset`, `duration`, `missed`, `trial` (the position in `trials`, or -1) and the modulators.
+    `rows` are all the participant's rows, and `trials` their trial table. Events are checked
+    against the length of each run that has a scan.
     """
-    found, ids = identify_trials(rows, study)
-    run = rows.run
-    trial_at = {(run[row], ids[row]): position for position, row in enumerate(found)}
-    trial = np.array([trial_at.get(key, -1) for key in zip(run, ids, strict=True)])
-    places = [position for position, key in enumerate(rows.runs) if key in runs]
-    linked = _Linked(study, rows, trials, trial, pd.notna(ids))
-    table = pd.concat(
-        [linked.event(name, event, np.isin(run, places)) for name, event in study.events.items()]
-    )
-    table["run"] = np.searchsorted(places, table["run"])
+    positions = [position for position, run in enumerate(rows.runs) if run in runs]
+    linked = _LinkedRows(study, rows, trials)
+    in_runs = np.isin(rows.run, positions)
+    events = Events.join([linked.event(name, x, in_runs) for name, x in study.events.items()])
+    table = events.table.assign(run=np.searchsorted(positions, events.table["run"]))
+    _check_runs(table, runs, scans)
+    order = table.reset_index(drop=True).sort_values(["run", "onset", "trial_type"]).index
+    table = table.iloc[order].set_index("run")
+    return Events(table, events.values.iloc[order].set_axis(table.index))
+
+
+def _check_runs(table: pd.DataFrame, runs: Sequence[Run], scans: Sequence[Scan | None]) -> None:
     problems = []
-    for number, (source, scan) in enumerate(zip(runs, scans, strict=True)):
-        own = table[table["run"] == number]
+    for position, (run, scan) in enumerate(zip(runs, scans, strict=True)):
+        own = table[table["run"] == position]
         try:
             if own.empty and not table.empty:
                 raise InputError(
@@ -52,128 +57,140 @@ def model_events(
                 )
             check_events(own, scan.frame_times if scan else None)
         except InputError as error:
-            problems.append(f"{source.events}: {error}")
+            problems.append(f"{run.events}: {error}")
     if problems:
         raise InputError("\n".join(problems))
-    return table.sort_values(["run", "onset", "trial_type"]).set_index("run")
 
 
-class _Linked:
-    """A participant's rows, each with the position of its trial."""
+class _LinkedRows:
+    """A participant's rows, each with its trial's position. `picked` are positions of rows."""
 
-    def __init__(
-        self, study: Study, rows: Rows, trials: pd.DataFrame, trial: np.ndarray, has_id: np.ndarray
-    ) -> None:
-        self.study, self.trials, self.trial, self.has_id = study, trials, trial, has_id
-        self.source, self.rows = rows, rows.table
+    def __init__(self, study: Study, source: Rows, trials: pd.DataFrame) -> None:
+        self.study = study
+        self.source = source
+        self.rows = source.table
+        self.trials = trials
+        trial_rows, ids = identify_trials(source, study)
+        keys = list(zip(source.run, ids, strict=True))
+        trial_at = {keys[row]: position for position, row in enumerate(trial_rows)}
+        self.trial = np.array([trial_at.get(key, NO_TRIAL) for key in keys])
+        self.has_id = pd.notna(ids)
 
-    def event(self, name: str, event: Event, wanted: np.ndarray) -> pd.DataFrame:
-        lasts = event.duration if isinstance(event.duration, str) else None
-        self.source.require(
-            [
-                x
-                for x in (*event.where, event.onset, lasts)
-                if x in self.rows or x not in self.trials
-            ]
-        )
-        tested = pd.DataFrame(
-            {
-                key: self.rows[key].to_numpy()
-                if key in self.rows
-                else self._of_trial(key, slice(None))
-                for key in event.where
-            },
-            self.rows.index,
-        )
-        picked = np.flatnonzero(select(tested, event.where) & wanted)
-        trial = self.trial[picked]
-        # A row whose trial has no trial row was cut short, unless it is of a kind that is no trial anyway.
-        cut_short = (
-            self.has_id[picked]
-            & (trial >= 0).any()
-            & (event.split_by not in self.study.trials.where)
-        )
-        missed = np.where(trial < 0, cut_short, self.trials["missed"].to_numpy()[trial] == 1)
-        onset = self._times(event.onset, picked).to_numpy() + event.offset
-        duration = (
-            self._times(lasts, picked).to_numpy() if lasts else np.full(len(picked), event.duration)
-        )
-        # Without an answer there is no response time: such a trial lasted as long as the longest.
-        duration = np.where(
-            missed & np.isnan(duration), np.fmax.reduce(duration, initial=0), duration
-        )
+    def event(self, name: str, event: Event, in_runs: np.ndarray) -> Events:
+        """One event's rows, indexed by their lines."""
+        duration_column = event.duration if isinstance(event.duration, str) else None
+        needed = [*event.where, event.onset, duration_column]
+        self.source.require([x for x in needed if x in self.rows or x not in self.trials])
+        picked = np.flatnonzero(self._matches(event) & in_runs)
+        missed = self._missed(event, picked)
+        onset = self._times(event.onset, picked) + event.offset
+        lines = pd.Index(self.rows.index.get_level_values("line")[picked])
         columns = {
             "run": self.source.run[picked],
             "event": name,
             "onset": onset,
-            "duration": duration,
-        }
-        columns |= {
+            "duration": self._durations(event, picked, missed),
             "trial_type": self._conditions(name, event, picked, missed),
             "missed": missed,
-            "trial": trial,
+            "trial": self.trial[picked],
         }
-        for modulator in self.study.modulators_of(name):
-            values = self._column(modulator, picked)
-            is_label = modulator in self.study.labels
-            values = (infer_numbers if is_label else to_numbers)(values)
-            columns[PREFIX + modulator] = (
-                values if values.dtype.kind == "f" else one_spelling(values)
-            ).to_numpy()
-        table = pd.DataFrame(columns, pd.Index(self.rows.index.get_level_values("line")[picked]))
-        return table[~(missed & np.isnan(onset))]
+        values = {x: self._values(x, picked) for x in self.study.modulators_of(name)}
+        events = Events(pd.DataFrame(columns, lines), pd.DataFrame(values, lines))
+        never_happened = missed & np.isnan(onset)
+        return events[~never_happened] if never_happened.any() else events
 
-    def _times(self, name: str, picked: np.ndarray) -> pd.Series:
-        """Unlike other values, a time that a row lacks is never taken from its trial's row."""
-        return to_numbers(
-            self.rows[name].iloc[picked] if name in self.rows else self._column(name, picked)
-        )
+    def _matches(self, event: Event) -> np.ndarray:
+        """Which rows meet the event's `where`, by their own values or else their trial's."""
+        every_row = np.arange(len(self.rows))
+        columns = {
+            name: self.rows[name].to_numpy()
+            if name in self.rows
+            else self._of_trial(name, every_row)
+            for name in event.where
+        }
+        return select(pd.DataFrame(columns, self.rows.index), event.where)
 
-    def _of_trial(self, name: str, picked: np.ndarray | slice) -> np.ndarray:
+    def _missed(self, event: Event, picked: np.ndarray) -> np.ndarray:
         trial = self.trial[picked]
-        return pd.Series(self.trials[name].to_numpy()[trial]).where(trial >= 0).to_numpy()
+        has_trial = trial != NO_TRIAL
+        # A row with an id but no trial was cut short, unless rows of its kind are no trials anyway.
+        belongs_to_trials = has_trial.any() and event.split_by not in self.study.trials.where
+        cut_short = self.has_id[picked] & belongs_to_trials
+        return np.where(has_trial, self.trials["missed"].to_numpy()[trial] == 1, cut_short)
+
+    def _durations(self, event: Event, picked: np.ndarray, missed: np.ndarray) -> np.ndarray:
+        if not isinstance(event.duration, str):
+            return np.full(len(picked), event.duration)
+        duration = self._times(event.duration, picked)
+        # Without an answer there is no response time: such a trial lasted as long as the longest.
+        longest = np.fmax.reduce(duration, initial=0)
+        return np.where(missed & np.isnan(duration), longest, duration)
+
+    def _times(self, name: str, picked: np.ndarray) -> np.ndarray:
+        """Unlike other values, a time that a row lacks is never taken from its trial's row."""
+        column = self.rows[name].iloc[picked] if name in self.rows else self._column(name, picked)
+        return to_numbers(column).to_numpy()
+
+    def _values(self, name: str, picked: np.ndarray) -> np.ndarray:
+        """A modulator's numbers. Only a column that sorts trials `by` it may hold names."""
+        column = self._column(name, picked)
+        values = infer_numbers(column) if name in self.study.labels else to_numbers(column)
+        if values.dtype.kind != "f":
+            values = one_spelling(values)
+        return values.to_numpy()
+
+    def _of_trial(self, name: str, picked: np.ndarray) -> np.ndarray:
+        trial = self.trial[picked]
+        return pd.Series(self.trials[name].to_numpy()[trial]).where(trial != NO_TRIAL).to_numpy()
 
     def _column(self, name: str, picked: np.ndarray) -> pd.Series:
-        """The rows' own values. What they leave empty throughout, and what we computed, comes from their trials."""
-        index, is_ours = (
-            self.rows.index[picked],
-            f"original_{name}" in self.trials or name in self.study.trials.derive,
-        )
-        if (
-            name in self.rows
-            and not is_ours
-            and (name not in self.trials or self.rows[name].iloc[picked].notna().any())
-        ):
-            return self.rows[name].iloc[picked]
+        """The rows' own values, or their trials' if we computed it or the rows leave it empty."""
+        is_computed = f"original_{name}" in self.trials or name in self.study.trials.derive
+        if name in self.rows and not is_computed:
+            own = self.rows[name].iloc[picked]
+            if name not in self.trials or own.notna().any():
+                return own
         with located(self.study.path):
             require("trial column", [name], self.trials.columns)
-        if len(picked) and np.mean(self.trial[picked] < 0) > 0.5:
+        index = self.rows.index[picked]
+        lacks_trial = self.trial[picked] == NO_TRIAL
+        if lacks_trial.sum() > MOST_WITHOUT_TRIAL * len(picked):
             raise InputError(
-                f"{row_name(index[self.trial[picked] < 0])}: these rows need {name} from their trial, but cannot find "
-                "it. Under [trials], set `id` to a column that all rows of a trial share."
+                f"{row_name(index[lacks_trial])}: these rows need {name} from their trial, but "
+                "cannot find it. Under [trials], set `id` to a column that all rows of a trial "
+                "share."
             )
         return pd.Series(self._of_trial(name, picked), index, name=name)
 
     def _conditions(
         self, name: str, event: Event, picked: np.ndarray, missed: np.ndarray
     ) -> np.ndarray:
+        """Each row's condition. The missed trials of a split event keep the event's name."""
         if not event.split_by:
             return np.full(len(picked), name, object)
         levels = self._column(event.split_by, picked)
-        if (bad := levels.isna() & ~missed).any():
+        lacks_level = levels.isna() & ~missed
+        if lacks_level.any():
             raise InputError(
-                f"{row_name(levels.index[bad])} has no {event.split_by} to split by. Fill it in, or narrow `where`."
+                f"{row_name(levels.index[lacks_level])} has no {event.split_by} to split by. "
+                "Fill it in, or narrow `where`."
             )
-        is_alone = sum(bool(other.split_by) for other in self.study.events.values()) == 1
-
         levels = one_spelling(levels)
         with located(f"{self.study.path}: [events.{name}] split_by"):
-            names = condition_names(levels.dropna().unique())
-        for level, text in names.items():
-            stands_alone = (
-                is_alone
-                and text[0].isalpha()
-                and text.casefold() not in map(str.casefold, self.study.events)
-            )
-            names[level] = self.study.spell(text if stands_alone else f"{name}_{text}")
-        return np.where(missed, name, levels.map(names).to_numpy(object))
+            conditions = _name_conditions(self.study, name, levels.dropna().unique())
+        return np.where(missed, name, levels.map(conditions).to_numpy(object))
+
+
+def _name_conditions(study: Study, event: str, levels: Sequence[str]) -> dict[str, str]:
+    """Each level's condition. Its name does not depend on which other levels a person has."""
+    is_only_split = sum(bool(other.split_by) for other in study.events.values()) == 1
+    event_names = {name.casefold() for name in study.events}
+    conditions = {}
+    for level, text in condition_names(levels).items():
+        stands_alone = is_only_split and text[:1].isalpha() and text.casefold() not in event_names
+        name = (text if stands_alone else f"{event}_{text}").casefold()
+        if name in event_names:
+            name = numbered_name(name, event_names)
+        conditions[level] = spell_condition(study, name)
+    refuse_shared_names(conditions)
+    return conditions

@@ -1,4 +1,6 @@
-"""The participants' table with the columns that a study derives, and the group tests that it asks for."""
+"""The participants' table with the columns that a study derives, and its group tests."""
+
+from collections.abc import Mapping
 
 import pandas as pd
 
@@ -15,7 +17,8 @@ def derive_columns(study: Study, people: pd.DataFrame) -> pd.DataFrame:
 
     Give only those who are analysed.
     """
-    settings, people = study.group, people.copy()
+    settings = study.group
+    people = people.copy()
     for split in settings.split:
         with located("[group] split"):
             if split.group and not settings.by:
@@ -28,6 +31,7 @@ def derive_columns(study: Study, people: pd.DataFrame) -> pd.DataFrame:
 
 
 def groupings(study: Study) -> list[str]:
+    """The columns whose groups are compared."""
     settings = study.group
     return [
         *settings.by,
@@ -37,6 +41,7 @@ def groupings(study: Study) -> list[str]:
 
 
 def predictors(study: Study) -> list[str]:
+    """The columns on which effects are regressed."""
     return [*study.group.correlate, *(f"{gene}_dose" for gene in study.group.genotypes)]
 
 
@@ -46,17 +51,15 @@ def compare_effects(
     people: pd.DataFrame,
     within: str | None = None,
     zscore: bool = False,
-    calibration: Calibration | None = None,
+    calibrations: Mapping[tuple[str, str], Calibration] | None = None,
 ) -> pd.DataFrame:
-    """The study's group tests. What `people` lacks, such as a behavioural measure itself, is not correlated."""
-    settings, cells = (
-        study.group,
-        set(
-            effects.dropna(subset="effect")[["analysis", "contrast"]].itertuples(
-                index=False, name=None
-            )
-        ),
-    )
+    """The study's group tests. `calibrations` are by analysis and contrast.
+
+    What `people` lacks, such as a behavioural measure itself, is not correlated.
+    """
+    settings = study.group
+    estimated = effects.dropna(subset="effect")
+    cells = set(zip(estimated["analysis"], estimated["contrast"], strict=True))
     return compare_groups(
         effects,
         people,
@@ -67,7 +70,5 @@ def compare_effects(
         equal_variance=settings.equal_variance,
         outliers=settings.outliers,
         zscore=zscore,
-        calibration={
-            key: calibration for key in cells if calibration and study.follows_alpha(*key)
-        },
+        calibration={cell: x for cell, x in (calibrations or {}).items() if cell in cells},
     )

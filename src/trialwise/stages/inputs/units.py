@@ -1,11 +1,11 @@
 """Check each participant's runs and events, and sort them into first-level models."""
 
-from collections.abc import Iterator
 from contextlib import suppress
 
 import pandas as pd
 
 from trialwise.errors import InputError, located, require
+from trialwise.glm.events import Events
 from trialwise.io.names import Unit
 from trialwise.io.runs import Run
 from trialwise.io.scans import Scan, read_scan, read_timeseries
@@ -18,6 +18,7 @@ from trialwise.study.definition import Study
 
 
 def read_scans(inputs: Inputs, chosen: list[str]) -> dict[Run, Scan]:
+    """Those that cannot be read are left out, and noted as their participant's problem."""
     scans = {}
     for name in chosen:
         for run in inputs.dataset.runs.get(name, []):
@@ -29,61 +30,68 @@ def read_scans(inputs: Inputs, chosen: list[str]) -> dict[Run, Scan]:
 def read_units(
     inputs: Inputs, trials: pd.DataFrame, chosen: list[str], scans: dict[Run, Scan]
 ) -> None:
-    study, events, is_chosen = inputs.study, [], trials["participant_id"].isin(chosen)
+    """Add the chosen participants' units to `inputs`, and check the study against their events."""
+    study = inputs.study
+    is_chosen = trials["participant_id"].isin(chosen)
+    events = []
     for name, own_trials in trials[is_chosen].groupby("participant_id"):
+        rows = inputs.dataset.events[name]
         for unit, runs in _split_into_units(study, inputs.dataset.runs[name]).items():
             with inputs.about(name):
-                found = UnitInputs(
-                    unit, runs, [scans.get(run) for run in runs], inputs.dataset.events[name]
-                )  # type: ignore[misc]
-                events.append(found.events(study, own_trials))
-                if name in inputs.problems:
-                    continue
-                if reason := motion_exclusion(found.scans, study):
-                    inputs.exclusions.append(
-                        (
-                            name,
-                            "motion",
-                            reason + (f" (session {unit.session})" if unit.session else ""),
-                        )
-                    )
-                else:
-                    inputs.units.append(found)
+                events.append(
+                    model_events(study, rows, own_trials, runs, list(map(scans.get, runs)))
+                )
+                if name not in inputs.problems:
+                    _admit(inputs, UnitInputs(unit, runs, [scans[run] for run in runs], rows))
     if events:
         with located(study.path):
-            try:
-                inputs.regressors = check_names(study, pd.concat(events))
-            except (
-                InputError
-            ):  # a condition that the chosen participants lack may occur in the others
-                inputs.regressors = check_names(
-                    study, pd.concat([*events, *_events_of(inputs, trials[~is_chosen])])
-                )
+            inputs.regressors = _check_names(inputs, events, trials[~is_chosen])
     if inputs.units:
         _check_regions(study, inputs.units[0].runs[0])
 
 
-def _events_of(inputs: Inputs, trials: pd.DataFrame) -> Iterator[pd.DataFrame]:
-    for name, own_trials in trials.groupby("participant_id"):
-        rows = inputs.dataset.events[name]
-        with suppress(InputError):
-            yield model_events(inputs.study, rows, own_trials, rows.runs, [None] * len(rows.runs))
+def readable_events(inputs: Inputs, participant: str, trials: pd.DataFrame) -> list[Events]:
+    """The events of each of someone's units, whatever their images. Faulty ones are left out."""
+    rows = inputs.dataset.events[participant]
+    events = []
+    for runs in _split_into_units(inputs.study, inputs.dataset.runs[participant]).values():
+        with suppress(InputError):  # it is reported when they are analysed
+            events.append(model_events(inputs.study, rows, trials, runs, [None] * len(runs)))
+    return events
+
+
+def _admit(inputs: Inputs, own: UnitInputs) -> None:
+    reason = motion_exclusion(own.scans, inputs.study)
+    if reason is None:
+        inputs.units.append(own)
+        return
+    if own.unit.session:
+        reason += f" (session {own.unit.session})"
+    inputs.exclusions.append((own.unit.participant_id, "motion", reason))
+
+
+def _check_names(
+    inputs: Inputs, events: list[Events], other_trials: pd.DataFrame
+) -> dict[str, set[str]]:
+    with suppress(InputError):
+        return check_names(inputs.study, Events.join(events))
+    # A condition that the chosen participants lack may occur in the others.
+    everyone = list(events)
+    for name, trials in other_trials.groupby("participant_id"):
+        everyone += readable_events(inputs, name, trials)
+    return check_names(inputs.study, Events.join(everyone))
 
 
 def _split_into_units(study: Study, runs: list[Run]) -> dict[Unit, list[Run]]:
     units: dict[Unit, list[Run]] = {}
     for run in runs:
-        unit = Unit.of(study, run.participant_id, run.session if study.sessions_apart else None)
-        units.setdefault(unit, []).append(run)
+        session = run.session if study.sessions_apart else None
+        units.setdefault(Unit.of(study, run.participant_id, session), []).append(run)
     return units
 
 
 def _check_regions(study: Study, example: Run) -> None:
-    names = (
-        list(read_timeseries(example).columns)
-        if example.signal == example.timeseries
-        else list(study.regions)
-    )
+    names = list(study.regions) if example.bold else list(read_timeseries(example).columns)
     for name, definition in study.regions.items():
         with located(f"{study.path}: [rois] {name}"):
             region_shapes(definition)
