@@ -29,7 +29,7 @@ class MemoryStore:
         return self._data[block]
 
     def close(self) -> None:
-        self._data = np.empty(0, np.float32)
+        self._data = np.empty((0, 0, WIDTH), np.float32)
 
 
 class DiskStore:
