@@ -1,6 +1,6 @@
 """Design matrices: events and their modulators, beside each run's nuisance columns."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any, overload
@@ -13,7 +13,7 @@ from trialwise.compute import run_slices
 from trialwise.errors import InputError, as_list, listing, located, require
 from trialwise.glm.convolution import convolve
 from trialwise.glm.events import Events, centre, check_events, true_or_false
-from trialwise.glm.terms import Columns, Kind, Term, confound_label, distinct_names, name_terms
+from trialwise.glm.terms import Columns, Kind, Term, confound_labels, distinct_names, name_terms
 
 HIGHEST_CUTOFF = 0.25  # cycles a volume; drifts up to here take half of all frequencies
 # The keys of `DataFrame.attrs` under which a design lists its columns, for ArmaFirstLevelModel.
@@ -127,7 +127,7 @@ def make_design(
 
     designs = split_runs(task, times)
     for design, run_times, run_confounds in zip(designs, times, confounds_by_run, strict=True):
-        design.update(nuisance_terms(run_times, run_confounds, high_pass, confound_label))
+        design.update(nuisance_terms(run_times, mark_confounds(run_confounds), high_pass))
     tables = as_tables(designs, times)
     return tables[0] if isinstance(events, pd.DataFrame) else tables
 
@@ -197,19 +197,24 @@ def _numbers(column: pd.Series) -> np.ndarray:
     return values
 
 
+def mark_confounds(confounds: pd.DataFrame | None) -> pd.DataFrame | None:
+    """Confounds under names that show what they are."""
+    if confounds is None:
+        return None
+    table = pd.DataFrame(confounds)
+    return table.set_axis(confound_labels(table.columns), axis=1)
+
+
 def nuisance_terms(
-    frame_times: np.ndarray,
-    confounds: pd.DataFrame | None,
-    high_pass: float,
-    label: Callable[[Any], str] = str,
+    frame_times: np.ndarray, confounds: pd.DataFrame | None, high_pass: float
 ) -> Columns:
-    """One run's centred confounds, each under its `label`, and its cosine drifts and constant."""
+    """One run's centred confounds, and its cosine drifts and constant."""
     times = np.asarray(frame_times, float)
     drifts = _drifts(times.tobytes(), high_pass)
     if confounds is None:
         return dict(drifts)
-    centred = confound_terms(pd.DataFrame(confounds), len(times), label)
-    return {term: column - column.mean() for term, column in centred.items()} | drifts
+    raw = confound_terms(pd.DataFrame(confounds), len(times))
+    return {term: column - column.mean() for term, column in raw.items()} | drifts
 
 
 def nuisance_columns(
@@ -220,9 +225,7 @@ def nuisance_columns(
     return table
 
 
-def confound_terms(
-    confounds: pd.DataFrame, n_volumes: int, label: Callable[[Any], str] = str
-) -> Columns:
+def confound_terms(confounds: pd.DataFrame, n_volumes: int) -> Columns:
     """One run's confounds as they are, once they are known to be whole."""
     if len(confounds) != n_volumes:
         raise InputError(
@@ -235,7 +238,7 @@ def confound_terms(
         raise InputError(
             f"the confounds {listing(confounds.columns[has_gaps])} have gaps. Fill them in."
         )
-    labels = distinct_names(dict(enumerate(map(label, confounds.columns)))).values()
+    labels = distinct_names(dict(enumerate(map(str, confounds.columns)))).values()
     return {Term(Kind.CONFOUND, x): column for x, column in zip(labels, values.T, strict=True)}
 
 

@@ -10,12 +10,12 @@ import pandas as pd
 from trialwise.compute import run_slices
 from trialwise.errors import listing
 from trialwise.glm.basis import Basis
-from trialwise.glm.design import as_table, nuisance_terms, stack_runs, task_columns
+from trialwise.glm.design import as_table, mark_confounds, nuisance_terms, stack_runs, task_columns
 from trialwise.glm.events import Events
 from trialwise.glm.plan import Analysis, Contrast, Plan
 from trialwise.glm.ppi import Seed, ppi_columns
 from trialwise.glm.regression import Model
-from trialwise.glm.terms import Columns, Kind, Term, confound_label, name_terms
+from trialwise.glm.terms import Columns, Kind, Term, name_terms
 from trialwise.io.scans import Scan
 from trialwise.spaces.space import RegionSeries
 from trialwise.study.definition import Study
@@ -79,12 +79,12 @@ class Designer:
     @cached_property
     def _nuisance_by_run(self) -> list[Columns]:
         high_pass = self.study.first_level.high_pass
-        # Among several runs, the run's number in its name marks a column as nuisance.
-        label = str if len(self.scans) > 1 else confound_label
-        return [
-            nuisance_terms(scan.frame_times, scan.confounds, high_pass, label)
-            for scan in self.scans
-        ]
+        by_run = []
+        for scan in self.scans:
+            # Among several runs, the run's number in its name marks a column as nuisance.
+            confounds = scan.confounds if len(self.scans) > 1 else mark_confounds(scan.confounds)
+            by_run.append(nuisance_terms(scan.frame_times, confounds, high_pass))
+        return by_run
 
     @cached_property
     def _nuisance_terms(self) -> Columns:

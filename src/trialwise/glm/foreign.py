@@ -11,7 +11,7 @@ from nilearn.glm.first_level import FirstLevelModel, make_first_level_design_mat
 from trialwise.errors import InputError, listing
 from trialwise.glm.design import RUN_COLUMNS, SHARED_COLUMNS, as_table, confound_terms, stack_runs
 from trialwise.glm.events import check_events
-from trialwise.glm.terms import Columns, Kind, Term, looks_like_nuisance, name_terms
+from trialwise.glm.terms import Columns, Kind, Term, conventional_nuisance, name_terms
 
 
 def read_any_table(table: Any, prefix: str = "column_") -> pd.DataFrame:
@@ -91,7 +91,7 @@ def _own_columns(designs: Sequence[pd.DataFrame], run_columns: Collection[str]) 
     """The columns that each run has to itself. Names count only where nothing is declared."""
     declared_own = {name for design in designs for name in design.attrs.get(RUN_COLUMNS, ())}
     shared = {name for design in designs for name in design.attrs.get(SHARED_COLUMNS, ())}
-    conventional = {name for design in designs for name in design if looks_like_nuisance(name)}
+    conventional = {name for design in designs for name in conventional_nuisance(design.columns)}
     if both := declared_own & shared:
         raise InputError(
             f"{listing(sorted(both))} is a condition in one run and nuisance in another. "

@@ -15,9 +15,9 @@ from trialwise.expressions import calculate, names_in
 from trialwise.glm.coding import Coding, code_beta_series, code_ppi
 from trialwise.glm.events import Events
 from trialwise.glm.terms import Kind, Term, name_terms
-from trialwise.labels import one_spelling, refuse_alike
+from trialwise.labels import label, one_spelling, refuse_alike
 from trialwise.study.definition import Study
-from trialwise.study.sections import GLM, PPI
+from trialwise.study.sections import GLM, PPI, BetaSeries
 
 
 @dataclass(frozen=True)
@@ -65,10 +65,7 @@ def plan_analyses(study: Study, events: Events) -> dict[str, Analysis]:
         plan[name] = plan[section]
     for name, series in study.beta_series.items():
         with located(f"[beta_series.{name}]"):
-            coding = (
-                code_beta_series(_labels(events, series.event, series.by)) if series.by else None
-            )
-            plan[name] = Analysis(coding=coding)
+            plan[name] = _plan_beta_series(series, events)
     return plan
 
 
@@ -104,10 +101,18 @@ def _plan_ppi(study: Study, ppi: PPI, events: Events) -> Analysis:
     return Analysis(_list_contrasts(terms, ppi.contrasts, short_names), coding)
 
 
+def _plan_beta_series(series: BetaSeries, events: Events) -> Analysis:
+    if series.by is None:
+        return Analysis()
+    return Analysis(coding=code_beta_series(_labels(events, series.event, series.by)))
+
+
 def _labels(events: Events, event: str, column: str) -> pd.Series:
     """A column's values at an event. People may spell a name differently, or have numbers only."""
     values = events.values[column][events.is_answered(event)]
-    return values if values.dtype.kind == "f" else one_spelling(values)
+    if values.dtype.kind == "f":
+        return values
+    return one_spelling(values.dropna().map(label))
 
 
 def _list_contrasts(

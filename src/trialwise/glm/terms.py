@@ -8,7 +8,7 @@ import re
 from collections.abc import Collection, Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from enum import StrEnum, auto
-from itertools import count
+from itertools import count, takewhile
 from typing import TypeVar
 
 import numpy as np
@@ -18,7 +18,7 @@ Key = TypeVar("Key", bound=Hashable)
 # The names that nilearn and fMRIPrep give to nuisance columns.
 CONVENTIONAL_NUISANCE = re.compile(
     r"constant|confound_.*"
-    r"|(drift_|reg|cosine_?|motion_outlier_?|non_steady_state_outlier_?|[atcw]_comp_cor_)\d+"
+    r"|(drift_|cosine_?|motion_outlier_?|non_steady_state_outlier_?|[atcw]_comp_cor_)\d+"
     r"|((trans|rot)_[xyz]|csf|white_matter|csf_wm|global_signal)(_derivative1)?(_power2)?"
     r"|framewise_displacement|(std_)?dvars|rmsd"
 )
@@ -130,16 +130,18 @@ def numbered_name(name: str, taken: Collection[str]) -> str:
     return next(candidate for candidate in candidates if candidate not in taken)
 
 
-def looks_like_nuisance(name: str) -> bool:
-    """Whether a name follows that convention: all that is known of a design made elsewhere."""
-    return bool(CONVENTIONAL_NUISANCE.fullmatch(name))
+def conventional_nuisance(names: Collection[str]) -> set[str]:
+    """Those named as nilearn and fMRIPrep name nuisance: all that a foreign design tells."""
+    # nilearn numbers nameless confounds from 0, so `reg1` without `reg0` is not one of them.
+    numbered = takewhile(lambda name: name in names, (f"reg{number}" for number in count()))
+    return {*filter(CONVENTIONAL_NUISANCE.fullmatch, names), *numbered}
 
 
-def confound_label(name: object) -> str:
-    """A confound's name as the convention has it, so that a saved design still shows what it is."""
-    if isinstance(name, str) and looks_like_nuisance(name):
-        return name
-    return f"confound_{name}"
+def confound_labels(names: Iterable[object]) -> list[str]:
+    """Confounds' names in that convention, so that a saved design still shows what they are."""
+    texts = list(map(str, names))
+    conventional = conventional_nuisance(texts)
+    return [text if text in conventional else f"confound_{text}" for text in texts]
 
 
 def beta_column(region: str) -> str:
