@@ -21,9 +21,8 @@ def test_modulators_are_centred_beside_an_unmodulated_column():
     design = make_design(EVENTS, TIMES, {"go": ["x"]})
     assert_allclose(design["go"], response([1, 1, 1]), atol=0.02)
     assert_allclose(design["go_x_x"], response([-1, 0, 1]), atol=0.02)
-    nilearns = compute_regressor([EVENTS["onset"], EVENTS["duration"], [1, 1, 1]], "spm", TIMES)[0][
-        :, 0
-    ]
+    timing = [EVENTS["onset"], EVENTS["duration"], [1, 1, 1]]
+    nilearns = compute_regressor(timing, "spm", TIMES)[0].ravel()
     assert_allclose(design["go"] / design["go"].max(), nilearns / nilearns.max(), atol=1e-12)
 
 

@@ -13,17 +13,15 @@ TIMES = np.arange(213) * 2.0
 
 def load(case):
     folder = REFERENCE / "ppi" / case
-    return {path.stem: read(path) for path in folder.glob("*.tsv")} | json.loads(
-        (folder / "meta.json").read_text()
-    )
+    tables = {path.stem: read(path) for path in folder.glob("*.tsv")}
+    return tables | json.loads((folder / "meta.json").read_text())
 
 
 @pytest.mark.parametrize("case", ["case1", "case2", "case3"])
 def test_agrees_with_spm(case):
     spm = load(case)
-    psych = microtime_series(
-        *spm["events"][["onset", "duration", "weight"]].to_numpy(float).T, 2.0, 213
-    )
+    onset, duration, weight = spm["events"][["onset", "duration", "weight"]].to_numpy(float).T
+    psych = microtime_series(onset, duration, weight, 2.0, 213)
     assert_allclose(psych, spm["spm_microtime"]["psy"], atol=1e-9)
     neural = deconvolve_seed(spm["seed"]["seed"].to_numpy(), spm["confounds"].to_numpy(float), 2.0)
     ppi = interaction(
@@ -65,3 +63,17 @@ def test_named_conditions_get_a_term_each():
         for by in ("trial_type", "weight")
     )
     assert_allclose(named["ppi_CS_plus"] - named["ppi_CS_minus"], signed["ppi"], atol=1e-12)
+
+
+def test_zero_and_minus_one_are_two_conditions_as_zero_and_one_are():
+    spm = load("case1")
+    seed = spm["seed"]["seed"].to_numpy()
+    events = spm["events"].assign(up=spm["events"]["weight"].clip(0, 1))
+    events["down"] = events["up"] - 1
+    up = make_ppi(seed, events, TIMES, "up")
+    assert_allclose(make_ppi(seed, events, TIMES, "down"), up, atol=1e-12)
+    # Centred weights are 1 - share for one condition, and -share for the other.
+    named = make_ppi(seed, events, TIMES, "up", generalised=True)
+    share = events["up"].mean()
+    assert_allclose(up["ppi"], (1 - share) * named["ppi_1"] - share * named["ppi_0"], atol=1e-12)
+    assert up["ppi"].std() > 0.01

@@ -52,19 +52,18 @@ def analyse(folder, n_participants, **effects):
 @pytest.mark.parametrize(("name", "roi"), [("delta", "vs"), ("alpha", "dmpfc")])
 def test_effects_come_back_at_their_planted_size(planted, name, roi):
     truth, betas, _ = planted
-    found, wanted = betas.loc[f"outcome_x_{name}", roi], truth[f"{name}_effect"]
-    slope = (found["effect"] * wanted / found["variance"]).sum() / (
-        wanted**2 / found["variance"]
-    ).sum()
-    assert (wanted**2 / found["variance"]).sum() ** -0.5 < 0.0125  # the slope's standard error
+    found = betas.loc[f"outcome_x_{name}", roi]
+    wanted = truth[f"{name}_effect"]
+    precision = (wanted**2 / found["variance"]).sum()
+    slope = (found["effect"] * wanted / found["variance"]).sum() / precision
+    assert precision**-0.5 < 0.0125  # the slope's standard error
     assert slope == pytest.approx(1, abs=0.05)
     assert np.median(np.abs(found["effect"] - wanted) / found["variance"] ** 0.5) < 1.5
 
 
 def test_the_coupling_and_its_group_difference_are_found(tmp_path):
-    tests = analyse(tmp_path, 16, coupling=3, noise=1)[
-        2
-    ]  # coupling acts on the seed's own fluctuations
+    # Coupling acts on the seed's own fluctuations, so there must be noise.
+    _, _, tests = analyse(tmp_path, 16, coupling=3, noise=1)
     for key in [("one_sample", "control"), ("two_sample", "control - patient")]:
         row = tests.loc[("ppi", "vs", *key)]
         assert row["estimate"] > 0
@@ -72,9 +71,10 @@ def test_the_coupling_and_its_group_difference_are_found(tmp_path):
 
 
 def test_nothing_is_found_where_nothing_was_planted(planted):
-    null = planted[1].xs("control", level="roi")
+    _, betas, tests = planted
+    null = betas.xs("control", level="roi")
     assert 0.7 < (null["effect"] / null["variance"] ** 0.5).std() < 1.3
-    tests = planted[2].xs("control", level="roi")
+    tests = tests.xs("control", level="roi")
     assert tests["p"].min() > 0.05 / len(tests)
 
 

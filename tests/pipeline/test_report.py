@@ -11,11 +11,13 @@ import pandas as pd
 import pytest
 from support import Tiny, write
 
+from trialwise import InputError
+
 HOSTILE = "<img src=x onerror=alert(1)>$x^$"
 
 
 def open_in_chromium(report):
-    """The page's DOM once its scripts have run. Fails on any console message, and on any request that it makes."""
+    """The page's DOM once its scripts have run. Fails on any console message or request."""
     if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
         pytest.skip("Chromium is not on the PATH")
     log = report.parent.with_name("network.json")
@@ -25,13 +27,12 @@ def open_in_chromium(report):
         "--headless",
         "--no-first-run",
         *(f"--disable-{name}" for name in quiet),
-        *["--no-sandbox"] * (os.geteuid() == 0),
-    ]
-    command += [
         f"--user-data-dir={report.parent.with_name('browser')}",
         "--host-resolver-rules=MAP * ~NOTFOUND",
         f"--log-net-log={log}",
     ]
+    if os.geteuid() == 0:
+        command.append("--no-sandbox")
     done = subprocess.run(
         [
             *command,
@@ -50,9 +51,8 @@ def open_in_chromium(report):
         for event in json.loads(log.read_text())["events"]
         if "initiator" in event.get("params", {})
     ]
-    assert [
-        request["url"] for request in requests if request["initiator"] != "not an origin"
-    ] == []  # the browser's own
+    browsers_own = "not an origin"
+    assert [request["url"] for request in requests if request["initiator"] != browsers_own] == []
     return done.stdout
 
 
@@ -155,3 +155,20 @@ def test_unusual_studies_still_get_a_report(tmp_path, changes):
     for old, new in (changes | {"n_permutations = 0": "n_permutations = 10"}).items():
         tiny.replace(old, new)
     assert {"Maps", "Quality"} < set(sections((tiny.run("all") / "report.html").read_text("utf-8")))
+
+
+@pytest.mark.usefixtures("no_figures")
+def test_maps_that_outlive_their_group_are_not_shown(tiny):
+    tiny.replace("n_permutations = 0", "n_permutations = 10")
+    assert "Maps" in sections((tiny.run("all") / "report.html").read_text("utf-8"))
+    # As another version would have left them: under other keys, with facts of another shape.
+    for path in tiny.out.glob("provenance/*.json"):
+        record = json.loads(path.read_text())
+        upstream = {name: "old" for name in record["Upstream"] if name != "group"}
+        changes = {"Key": "old", "Upstream": upstream, "Facts": {"tests": [{}]}}
+        path.write_text(json.dumps(record | changes))
+    page = (tiny.run("behavior") / "report.html").read_text("utf-8")
+    assert sections(page) == ["Findings", "Sample", "Behaviour", "Methods"]
+    with pytest.raises(InputError, match="Run the participant level again"):
+        tiny.run("group")
+    assert "Maps" in sections((tiny.run("all") / "report.html").read_text("utf-8"))
