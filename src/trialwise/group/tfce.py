@@ -34,11 +34,9 @@ def _enhance(values: np.ndarray, highest_first: np.ndarray, neighbours: np.ndarr
     # From its parent's height up to its own, a voxel's cluster has one extent.
     result = np.zeros(len(values))
     for voxel in highest_first[::-1]:
+        below = parent[voxel]
         top = np.float64(values[voxel])
-        bottom = np.float64(0)
-        integral_below = 0.0
-        if parent[voxel] >= 0:
-            bottom = np.float64(values[parent[voxel]])
-            integral_below = result[parent[voxel]]
+        bottom = np.float64(values[below]) if below >= 0 else 0.0
+        integral_below = result[below] if below >= 0 else 0.0
         result[voxel] = integral_below + np.sqrt(extent[voxel]) * (top**3 - bottom**3) / 3
     return result
