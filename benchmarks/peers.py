@@ -1,12 +1,16 @@
-"""The participant level in plain nilearn, run as `python peers.py NAME BIDS DESIGNS OUT`.
+"""The participant level in plain nilearn.
 
-The peers are handed trialwise's finished designs, so they pay nothing for the learning model or the PPI's seed.
+    python benchmarks/peers.py PEER BIDS RESULTS OUT PARTICIPANT...
+
+The peers are handed the finished designs in trialwise's RESULTS, so they pay nothing for the
+learning model or the PPI's seed.
 """
 
 import re
 import sys
 import warnings
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,85 +21,107 @@ from nilearn.glm.first_level import FirstLevelModel, mean_scaling, run_glm
 from nilearn.maskers import NiftiMasker
 
 STATISTICS = ("effect_size", "effect_variance", "stat", "z_score")
+SMOOTHING_FWHM = 6
+
+
+class Analysis(NamedTuple):
+    designs: list[pd.DataFrame]  # for each run, of its retained volumes
+    contrasts: list[str]
+
+
+class Participant(NamedTuple):
+    images: list[Path]
+    mask: Path
+    n_volumes: list[int]  # in each run
+    kept: list[np.ndarray]  # the numbers of each run's retained volumes
+    analyses: dict[str, Analysis]
 
 
 def load(bids, results, name):
-    """Images, mask, retained volumes, and for each analysis the runs' designs and the contrasts."""
-    func, ours = bids / "derivatives/fmriprep" / name / "func", results / name / "func"
+    preprocessed = bids / "derivatives/fmriprep" / name / "func"
+    ours = results / name / "func"
     motion = pd.read_csv(next(ours.glob("*motion_timeseries.tsv")), sep="\t")
-    runs = motion.loc[~motion["censored"], "run"].to_numpy()
-    kept = [np.flatnonzero(~rows["censored"]) for _, rows in motion.groupby("run")]
+    is_kept = [~run["censored"] for _, run in motion.groupby("run")]
+    run_of_row = motion.loc[~motion["censored"], "run"].to_numpy()
     analyses = {}
     for path in sorted(ours.glob("*_design.tsv")):
-        stacked, analysis = pd.read_csv(path, sep="\t"), re.search("desc-([^_]+)", path.name)[1]
-        designs = [
-            stacked[runs == run].loc[:, lambda table: table.any()] for run in np.unique(runs)
-        ]
-        tested = [column for column in stacked if not re.match(r"run\d|.*_missed", column)]
-        analyses[analysis] = designs, ["ppi"] if "ppi" in tested else tested
-    return (
-        sorted(func.glob("*_bold.nii.gz")),
-        next(func.glob("*_mask.nii.gz")),
-        kept,
-        analyses,
-        motion,
+        analysis = re.search("desc-([^_]+)", path.name)[1]
+        analyses[analysis] = read_analysis(path, run_of_row)
+    return Participant(
+        images=sorted(preprocessed.glob("*_bold.nii.gz")),
+        mask=next(preprocessed.glob("*_mask.nii.gz")),
+        n_volumes=[len(run) for run in is_kept],
+        kept=[np.flatnonzero(run) for run in is_kept],
+        analyses=analyses,
     )
 
 
-def with_all_rows(designs, kept, motion):
+def read_analysis(path, run_of_row):
+    """Split a design into its runs, and pick the columns of which trialwise writes maps."""
+    stacked = pd.read_csv(path, sep="\t")
+    designs = [rows.loc[:, rows.any()] for _, rows in stacked.groupby(run_of_row)]
+    if "ppi" in stacked:
+        return Analysis(designs, ["ppi"])
+    return Analysis(designs, [name for name in stacked if not re.match(r"run\d|.*_missed", name)])
+
+
+def with_all_rows(designs, participant):
     """nilearn takes a row for every volume, and drops the censored ones itself."""
-    lengths = motion.groupby("run").size()
-    return [
-        d.set_axis(rows).reindex(range(n), fill_value=0.0)
-        for d, rows, n in zip(designs, kept, lengths, strict=True)
-    ]
+    runs = zip(designs, participant.kept, participant.n_volumes, strict=True)
+    return [design.set_axis(kept).reindex(range(n), fill_value=0.0) for design, kept, n in runs]
 
 
-def documented(images, mask, kept, analyses, motion, out, kind=FirstLevelModel):
-    for analysis, (designs, contrasts) in analyses.items():
-        model = kind(mask_img=mask, smoothing_fwhm=6)
-        model.fit(images, design_matrices=with_all_rows(designs, kept, motion), sample_masks=kept)
-        for contrast in contrasts:
+def documented(participant, out, estimator=FirstLevelModel):
+    """One model for each analysis, as nilearn's examples do it."""
+    for name, analysis in participant.analyses.items():
+        model = estimator(mask_img=participant.mask, smoothing_fwhm=SMOOTHING_FWHM)
+        designs = with_all_rows(analysis.designs, participant)
+        model.fit(participant.images, design_matrices=designs, sample_masks=participant.kept)
+        for contrast in analysis.contrasts:
             maps = model.compute_contrast(contrast, output_type="all")
             for statistic in STATISTICS:
-                maps[statistic].to_filename(out / f"{analysis}_{contrast}_{statistic}.nii.gz")
+                maps[statistic].to_filename(out / f"{name}_{contrast}_{statistic}.nii.gz")
 
 
-def documented_one(images, mask, kept, analyses, motion, out, kind=FirstLevelModel):
-    documented(images, mask, kept, {"delta": analyses["delta"]}, motion, out, kind)
+def documented_one(participant, out, estimator=FirstLevelModel):
+    """The same, for one design."""
+    one_design = participant._replace(analyses={"delta": participant.analyses["delta"]})
+    documented(one_design, out, estimator)
 
 
-def arma_one(*arguments):
+def arma_one(participant, out):
     """The same script with our class in place of nilearn's."""
     from trialwise import ArmaFirstLevelModel
 
-    documented_one(*arguments, kind=ArmaFirstLevelModel)
+    documented_one(participant, out, ArmaFirstLevelModel)
 
 
-def tuned(images, mask, kept, analyses, motion, out):
+def tuned(participant, out):
     """Smooth and mask each run once, call run_glm, and use two processes."""
-    masker = NiftiMasker(mask, smoothing_fwhm=6, standardize=None).fit()
+    masker = NiftiMasker(participant.mask, smoothing_fwhm=SMOOTHING_FWHM, standardize=None).fit()
+    n_runs = len(participant.images)
 
     def fit_run(run):
-        y, found = mean_scaling(masker.transform(images[run], sample_mask=kept[run]))[0], {}
-        for analysis, (designs, contrasts) in analyses.items():
-            fit = run_glm(y, designs[run].to_numpy())
-            for name in contrasts:
-                found[analysis, name] = compute_contrast(
-                    *fit, expression_to_contrast_vector(name, designs[run].columns)
-                )
+        series = masker.transform(participant.images[run], sample_mask=participant.kept[run])
+        y, _ = mean_scaling(series)
+        found = {}
+        for name, analysis in participant.analyses.items():
+            design = analysis.designs[run]
+            labels, results = run_glm(y, design.to_numpy())
+            for contrast in analysis.contrasts:
+                weights = expression_to_contrast_vector(contrast, design.columns)
+                found[f"{name}_{contrast}"] = compute_contrast(labels, results, weights)
         return found
 
-    first, *others = Parallel(n_jobs=2)(delayed(fit_run)(run) for run in range(len(images)))
-    for key, contrast in first.items():
-        mean = sum((other[key] for other in others), contrast) * (1 / len(images))
+    first, *others = Parallel(n_jobs=2)(delayed(fit_run)(run) for run in range(n_runs))
+    for stem, contrast in first.items():
+        mean = sum((other[stem] for other in others), contrast) * (1 / n_runs)
         for statistic in STATISTICS:
-            masker.inverse_transform(getattr(mean, statistic)()).to_filename(
-                out / f"{'_'.join(key)}_{statistic}.nii.gz"
-            )
+            image = masker.inverse_transform(getattr(mean, statistic)())
+            image.to_filename(out / f"{stem}_{statistic}.nii.gz")
 
 
-def inflate(images, *_):
+def inflate(participant, out):
     """Nothing but reading, in two threads."""
 
     def read(path):
@@ -103,13 +129,19 @@ def inflate(images, *_):
             while file.read(2**22):
                 pass
 
-    Parallel(n_jobs=2, prefer="threads")(map(delayed(read), images))
+    Parallel(n_jobs=2, prefer="threads")(map(delayed(read), participant.images))
+
+
+PEERS = {peer.__name__: peer for peer in (documented, documented_one, arma_one, tuned, inflate)}
+
+
+def main(peer, bids, results, out, *names):
+    warnings.simplefilter("ignore")
+    for name in names:
+        folder = Path(out) / name
+        folder.mkdir(parents=True, exist_ok=True)
+        PEERS[peer](load(Path(bids), Path(results), name), folder)
 
 
 if __name__ == "__main__":
-    warnings.simplefilter("ignore")
-    peer = globals()[sys.argv[1]]
-    bids, results, out = map(Path, sys.argv[2:5])
-    for name in sys.argv[5:]:
-        (out / name).mkdir(parents=True, exist_ok=True)
-        peer(*load(bids, results, name), out / name)
+    main(*sys.argv[1:])
