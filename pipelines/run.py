@@ -11,7 +11,7 @@ from trialwise.pipelines.plugins import Plugin
 from trialwise.stages.inputs.gathered import Inputs
 from trialwise.stages.inputs.reading import read_inputs
 from trialwise.stages.job import Job
-from trialwise.stages.steps import DOWNSTREAM, LEVELS, Outcome, plan_steps
+from trialwise.stages.steps import DOWNSTREAM, LEVELS, Outcome, Status, plan_steps
 from trialwise.study.definition import Study
 from trialwise.study.loading import load_study
 
@@ -158,6 +158,6 @@ def _raise_failures(inputs: Inputs, outcomes: list[Outcome]) -> None:
         )
     if not messages:
         return
-    if all(outcome.status == "bad input" for outcome in failed):
+    if all(outcome.status is Status.BAD_INPUT for outcome in failed):
         raise InputError("\n".join(messages))
     raise RunError("\n".join(messages))

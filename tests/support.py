@@ -43,9 +43,12 @@ def edit(path, change):
 
 
 class Tiny:
-    """A small simulated BIDS study on disk, with a planted effect of its own column `pe` in every voxel."""
+    """A small simulated BIDS study on disk. Every voxel has a planted effect of the column `pe`."""
 
     EFFECT = 0.8
+    SHAPE = (7, 7, 6)
+    N_TRIALS = 16
+    SECONDS = 160
     AFFINE = nib.affines.from_matvec(np.eye(3) * 3, (-9, -9, -9))
     CONFIG = """
 [data]
@@ -68,32 +71,49 @@ n_permutations = 0
 """
 
     def __init__(self, folder, n_people=3, n_runs=2, t_r=2.0, start_time=0.0, noise=0.1):
-        self.root, self.out, self.config = folder / "bids", folder / "out", folder / "study.toml"
+        self.root = folder / "bids"
+        self.out = folder / "out"
+        self.config = folder / "study.toml"
         self.names = [f"sub-{number:02}" for number in range(1, n_people + 1)]
-        rng, times = np.random.default_rng(1), start_time + t_r * np.arange(int(160 / t_r))
+        rng = np.random.default_rng(1)
+        times = start_time + t_r * np.arange(int(self.SECONDS / t_r))
+        sidecar = json.dumps({"RepetitionTime": t_r, "StartTime": start_time})
         for name in self.names:
             for run in range(1, n_runs + 1):
-                onset = 4 + 9 * np.arange(16) + rng.integers(0, 8, 16) / 2
-                events = pd.DataFrame({"onset": onset, "duration": 2.0, "trial_type": "outcome"})
-                events = events.assign(key=rng.choice(["L", "R"], 16), won=rng.integers(0, 2, 16))
-                events["pe"] = rng.normal(size=16).round(3)
+                events = self._draw_events(rng)
                 write(events, self.events(name, run))
-                motion = rng.normal(0, 1e-4, (len(times), 6)).round(7)
-                columns = [f"{kind}_{axis}" for kind in ("trans", "rot") for axis in "xyz"]
-                confounds = pd.DataFrame(motion, columns=columns).assign(framewise_displacement=0.1)
-                confounds.loc[0, "framewise_displacement"] = np.nan
-                write(confounds, self.confounds(name, run))
-                signal = event_response(times, onset) @ (0.5 + self.EFFECT * events["pe"])
-                percent = (
-                    np.moveaxis(noise * arma_noise((len(times), 7, 7, 6), rng), 0, -1) + signal
-                )
-                self.save(1000 + 10 * percent, self.bold(name, run))
-                self.save(np.ones((7, 7, 6)), self.mask(name, run))
-                self.sidecar(name, run).write_text(
-                    json.dumps({"RepetitionTime": t_r, "StartTime": start_time})
-                )
+                write(self._draw_confounds(len(times), rng), self.confounds(name, run))
+                self.save(self._draw_bold(events, times, noise, rng), self.bold(name, run))
+                self.save(np.ones(self.SHAPE), self.mask(name, run))
+                self.sidecar(name, run).write_text(sidecar)
         write(pd.DataFrame({"participant_id": self.names}), self.root / "participants.tsv")
         self.config.write_text(self.CONFIG)
+
+    def _draw_events(self, rng):
+        return pd.DataFrame(
+            {
+                "onset": 4 + 9 * np.arange(self.N_TRIALS) + rng.integers(0, 8, self.N_TRIALS) / 2,
+                "duration": 2.0,
+                "trial_type": "outcome",
+                "key": rng.choice(["L", "R"], self.N_TRIALS),
+                "won": rng.integers(0, 2, self.N_TRIALS),
+                "pe": rng.normal(size=self.N_TRIALS).round(3),
+            }
+        )
+
+    def _draw_confounds(self, n_volumes, rng):
+        motion = rng.normal(0, 1e-4, (n_volumes, 6)).round(7)
+        columns = [f"{kind}_{axis}" for kind in ("trans", "rot") for axis in "xyz"]
+        confounds = pd.DataFrame(motion, columns=columns).assign(framewise_displacement=0.1)
+        confounds.loc[0, "framewise_displacement"] = np.nan
+        return confounds
+
+    def _draw_bold(self, events, times, noise_sd, rng):
+        amplitudes = 0.5 + self.EFFECT * events["pe"]
+        signal = event_response(times, events["onset"].to_numpy()) @ amplitudes
+        noise = noise_sd * arma_noise((len(times), *self.SHAPE), rng)
+        percent = np.moveaxis(noise, 0, -1) + signal
+        return 1000 + 10 * percent
 
     def save(self, data, path, affine=AFFINE):
         nib.Nifti1Image(np.asarray(data, np.float32), affine).to_filename(path)
@@ -102,9 +122,8 @@ n_permutations = 0
         return self.root / name / "func" / f"{name}_task-t_run-{run:02}_events.tsv"
 
     def derived(self, name, run, ending):
-        return (
-            self.root / "derivatives/fmriprep" / name / "func" / f"{name}_task-t_run-{run}_{ending}"
-        )
+        folder = self.root / "derivatives/fmriprep" / name / "func"
+        return folder / f"{name}_task-t_run-{run}_{ending}"
 
     def bold(self, name="sub-01", run=1):
         return self.derived(name, run, f"{SPACE}_desc-preproc_bold.nii.gz")
@@ -121,22 +140,17 @@ n_permutations = 0
     def set(self, after, line):
         """Add a line to a section of the study file, or the section itself if it is new."""
         text = self.config.read_text()
-        self.config.write_text(
-            text.replace(after, f"{after}\n{line}") if after in text else f"{text}{after}\n{line}\n"
-        )
+        if after not in text:
+            text += f"{after}\n"
+        self.config.write_text(text.replace(after, f"{after}\n{line}"))
 
     def replace(self, old, new):
         assert old in self.config.read_text()
         self.config.write_text(self.config.read_text().replace(old, new))
 
     def run(self, level="participant", **options):
-        return run_study(
-            self.root,
-            self.out,
-            level,
-            config=self.config,
-            **{"quiet": True, "nprocs": 1, "plugin": "Linear"} | options,
-        )
+        options = {"quiet": True, "nprocs": 1, "plugin": "Linear"} | options
+        return run_study(self.root, self.out, level, config=self.config, **options)
 
     def arguments(self, level="all", *extra):
         return ["run", str(self.root), str(self.out), level, "--config", str(self.config), *extra]

@@ -1,4 +1,4 @@
-"""Inputs that break tools like this one, through a whole study. The design and GLM tests hold the other cases."""
+"""Inputs that break tools like this one, through a whole study."""
 
 import gzip
 import shutil
@@ -7,7 +7,7 @@ import nibabel as nib
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 from support import Tiny, edit, read, write
 
 from trialwise import InputError
@@ -18,14 +18,15 @@ MODEL = 'model = "rescorla_wagner"\nmethod = "mle"'
 pytestmark = pytest.mark.usefixtures("no_figures")
 
 
-def planted(tiny, **options):
-    return tiny.betas(**options).loc[PE, "effect"] == pytest.approx(Tiny.EFFECT, rel=0.02)
+def assert_finds_the_effect(tiny):
+    assert tiny.betas().loc[PE, "effect"] == pytest.approx(Tiny.EFFECT, rel=0.02)
 
 
-def refused(tiny, *parts):
+def assert_refused(tiny, *parts):
     with pytest.raises(InputError) as caught:
         tiny.run(participant_label=["01"])
-    return all(str(part) in str(caught.value) for part in parts) or pytest.fail(str(caught.value))
+    for part in parts:
+        assert str(part) in str(caught.value)
 
 
 def change_cell(path, row, **values):
@@ -40,8 +41,9 @@ def test_a_constant_modulator_is_na_with_its_reason(tiny):
     betas = tiny.betas()
     assert betas.loc["outcome_x_alpha", "effect"].isna().all()
     assert betas.loc["outcome_x_alpha", "note"].str.contains("constant").all()
+    assert list(tiny.out.rglob("*Xpe*"))
     assert not list(tiny.out.rglob("*Xalpha*"))
-    assert planted(tiny)
+    assert_finds_the_effect(tiny)
 
 
 @pytest.mark.parametrize(
@@ -55,12 +57,12 @@ def test_a_constant_modulator_is_na_with_its_reason(tiny):
 )
 def test_a_bad_cell_is_named_by_file_and_line(tiny, row, values, parts):
     change_cell(tiny.events(), row, **values)
-    assert refused(tiny, tiny.events(), *parts)
+    assert_refused(tiny, tiny.events(), *parts)
 
 
 def test_the_same_row_twice(tiny):
     edit(tiny.events(), lambda events: events.iloc[[0, 1, 1, *range(2, 16)]])
-    assert refused(tiny, tiny.events(), "line 3, 4")
+    assert_refused(tiny, tiny.events(), "line 3, 4")
 
 
 def test_early_onsets_and_rows_without_a_type_are_kept(tiny):
@@ -87,7 +89,7 @@ def test_values_from_elsewhere_are_joined_by_key(tiny):
         (values.assign(trial=values["trial"] - 1), "does not have"),
     ]:
         write(wrong, path)
-        assert refused(tiny, path, part)
+        assert_refused(tiny, path, part)
 
 
 def test_zeros_stored_on_missed_trials_mean_nothing(tiny):
@@ -97,20 +99,20 @@ def test_zeros_stored_on_missed_trials_mean_nothing(tiny):
     change_cell(tiny.events(), 1, key="none", won=0, pe=0)
     tiny.set("[trials]", 'missing = "none"')
     tiny.set("[learning]", MODEL)
-    assert refused(tiny, "size 100", "reward_values")
+    assert_refused(tiny, "size 100", "reward_values")
     tiny.set("[trials]", 'reward_values = { "100" = 1, "-50" = -1 }')
-    assert planted(tiny)
+    assert_finds_the_effect(tiny)
     assert "outcome_missed" in read(tiny.output("*main_design.tsv"))
     change_cell(tiny.events(), 2, won=0)
-    assert refused(tiny, "line 4", "reward_values")
+    assert_refused(tiny, "line 4", "reward_values")
 
 
 def test_only_the_first_value_of_a_difference_may_be_missing(tiny):
     edit(tiny.confounds(), lambda table: table.assign(trans_x_derivative1=table["trans_x"].diff()))
     tiny.set("[first_level]", 'confounds = ["trans_*"]')
-    assert planted(tiny)
+    assert_finds_the_effect(tiny)
     change_cell(tiny.confounds(), 9, trans_x_derivative1=np.nan)
-    assert refused(tiny, tiny.confounds(), "line 11")
+    assert_refused(tiny, tiny.confounds(), "line 11")
 
 
 def test_each_run_has_its_own_clock(tiny, tmp_path, capsys):
@@ -120,7 +122,7 @@ def test_each_run_has_its_own_clock(tiny, tmp_path, capsys):
     image = nib.load(tiny.bold())
     image.header.set_xyzt_units("mm", "sec")
     nib.Nifti1Image(image.get_fdata(), image.affine, image.header).to_filename(tiny.bold())
-    assert planted(tiny)
+    assert_finds_the_effect(tiny)
     times = read(tiny.output("*motion_timeseries.tsv")).groupby("run")["frame_time"]
     assert times.head(2).tolist() == [0, 2, 0.5, 1.5]
     assert main(["check", str(tiny.root), "--config", str(tiny.config)]) == 0
@@ -138,7 +140,7 @@ def test_unsteady_and_moving_volumes_are_censored_on_the_true_clock(tiny):
         lambda x: x.assign(**{f"non_steady_state_outlier0{i}": (x.index == i) * 1 for i in (0, 1)}),
     )
     change_cell(tiny.confounds(), 30, framewise_displacement=5)
-    assert planted(tiny)
+    assert_finds_the_effect(tiny)
     assert_allclose(read(tiny.output("*main_design.tsv")), whole.drop([0, 1, 30]), atol=1e-9)
 
 
@@ -148,12 +150,10 @@ def test_too_much_motion_is_an_exclusion_and_no_failure(tiny):
     edit(tiny.events("sub-02", 2), lambda events: events[:0])
     write(pd.DataFrame({"participant_id": [*tiny.names, "sub-09"]}), tiny.root / "participants.tsv")
     assert main(tiny.arguments()) == 0
-    assert read(tiny.out / "group/exclusions.tsv")["stage"].tolist() == [
-        "motion",
-        "behavior",
-        "data",
-    ]
-    assert read(tiny.out / "group/roi_tests.tsv")["note"].str.contains("too few participants").all()
+    stages = read(tiny.out / "group/exclusions.tsv")["stage"]
+    assert stages.tolist() == ["motion", "behavior", "data"]
+    notes = read(tiny.out / "group/roi_tests.tsv")["note"]
+    assert set(notes.str.contains("too few participants")) == {True}
 
 
 def test_cosines_and_high_pass_are_one_drift_basis(tiny):
@@ -164,12 +164,15 @@ def test_cosines_and_high_pass_are_one_drift_basis(tiny):
         )
     tiny.set("[first_level]", 'confounds = ["motion", "high_pass", "cosine*"]')
     tiny.betas()
-    assert not read(tiny.output("*main_design.tsv")).filter(like="cosine").size
+    assert read(tiny.output("*main_design.tsv")).filter(like="cosine").shape[1] == 0
+    tiny.set("[first_level]", "high_pass = 0")
+    tiny.betas()
+    assert read(tiny.output("*main_design.tsv")).filter(like="cosine").shape[1] == 2
 
 
 def test_confounds_of_another_length(tiny):
     edit(tiny.confounds(), lambda table: table[:-1])
-    assert refused(tiny, tiny.confounds(), "79 rows", tiny.bold(), "80 volumes")
+    assert_refused(tiny, tiny.confounds(), "79 rows", tiny.bold(), "80 volumes")
 
 
 def test_extra_entities_are_matched_and_real_ambiguity_is_listed(tiny):
@@ -177,12 +180,12 @@ def test_extra_entities_are_matched_and_real_ambiguity_is_listed(tiny):
         path.rename(
             path.with_name(path.name.replace("_run", "_dir-AP_run").replace("Asym_", "Asym_res-2_"))
         )
-    assert planted(tiny)
+    assert_finds_the_effect(tiny)
     for path in list(tiny.bold().parent.glob("*res-2*")):
         shutil.copy(path, path.with_name(path.name.replace("res-2", "res-3")))
-    assert refused(tiny, "res-2_desc-preproc", "res-3_desc-preproc", "entities")
+    assert_refused(tiny, "res-2_desc-preproc", "res-3_desc-preproc", "entities")
     tiny.set("[data]", "entities = { res = 2 }")
-    assert planted(tiny)
+    assert_finds_the_effect(tiny)
 
 
 def test_a_condition_that_one_run_lacks(tiny):
@@ -201,16 +204,17 @@ def test_masks_are_intersected_and_coverage_says_so(tiny):
         "edge = { center = [-9, 0, 0], radius = 4 }\nfar = { center = [60, 0, 0], radius = 4 }",
     )
     betas = tiny.betas().loc["outcome_x_pe"]
-    assert betas.loc["edge", "coverage"] == pytest.approx(
-        1 - 2.5**2 * (12 - 2.5) / 256, abs=0.02
-    )  # less a cap
+    beyond_the_grid = 2.5**2 * (3 * 4 - 2.5) / (4 * 4**3)  # a cap 2.5 mm high, of a 4 mm sphere
+    assert betas.loc["edge", "coverage"] == pytest.approx(1 - beyond_the_grid, abs=0.02)
     assert betas["effect"].notna().to_dict() == {"edge": True, "far": False, "a": True, "b": False}
-    assert not nib.load(tiny.output("*Xpe_stat-effect*")).get_fdata()[4:, 4:].any()
+    expected = np.ones(Tiny.SHAPE, bool)
+    expected[4:, 4:] = False
+    assert_array_equal(nib.load(tiny.output("*Xpe_stat-effect*")).get_fdata() != 0, expected)
 
 
 def test_centred_images_are_refused(tiny):
     tiny.save(nib.load(tiny.bold()).get_fdata() / 10 - 100, tiny.bold())
-    assert refused(tiny, tiny.bold(), 'scaling = "none"')
+    assert_refused(tiny, tiny.bold(), 'scaling = "none"')
 
 
 def test_a_target_that_overlaps_its_seed_is_kept_out_of_the_family(tiny):
@@ -230,7 +234,7 @@ def test_a_link_without_content_and_an_impossible_header(tiny):
     image = nib.load(tiny.bold())
     tiny.bold().unlink()
     tiny.bold().symlink_to("../../.git/annex/objects/absent")
-    assert refused(tiny, tiny.bold(), "datalad get")
+    assert_refused(tiny, tiny.bold(), "datalad get")
     tiny.bold().unlink()
     for shape, part in [
         ((30000, 30000, 30000, 80), "limits are"),
@@ -238,7 +242,7 @@ def test_a_link_without_content_and_an_impossible_header(tiny):
     ]:
         image.header.set_data_shape(shape)
         tiny.bold().write_bytes(gzip.compress(image.header.binaryblock + bytes(900)))
-        assert refused(tiny, tiny.bold(), part)
+        assert_refused(tiny, tiny.bold(), part)
 
 
 def test_orientation_storage_and_nans_outside_the_brain_change_nothing(tiny):
@@ -271,23 +275,20 @@ def test_sessions_apart_are_paired_and_tasks_keep_their_order(tiny):
         target.parent.mkdir(parents=True, exist_ok=True)
         path.rename(target)
     tiny.set("[learning]", MODEL)
-    assert refused(tiny, "order of the sessions")
+    assert_refused(tiny, "order of the sessions")
     tiny.set("[data]", 'sessions = ["pre", "post"]')
     tiny.replace("n_permutations = 0", 'within = "session"\nn_permutations = 20')
     tiny.run("all")
-    assert read(tiny.out / "behavior/trials.tsv")["session"].iloc[[0, 31]].tolist() == [
-        "pre",
-        "post",
-    ]
+    sessions = read(tiny.out / "behavior/trials.tsv")["session"]
+    assert sessions[:32].tolist() == ["pre"] * 16 + ["post"] * 16
     betas = read(tiny.out / "group/roi_betas.tsv").query(
         "contrast == 'outcome_x_pe' and roi == 'a'"
     )
     paired = read(tiny.out / "group/roi_tests.tsv").query(
         "contrast == 'outcome_x_pe' and roi == 'a' and test == 'paired_plain'"
     )
-    assert paired["estimate"].item() == pytest.approx(
-        -betas.groupby("session")["effect"].mean().diff().iloc[-1]
-    )
+    means = betas.groupby("session")["effect"].mean()
+    assert paired["estimate"].item() == pytest.approx(means["post"] - means["pre"])
     assert list(tiny.out.glob("group/maps/*ses-postVspre*test-paired*"))
 
 
@@ -298,7 +299,9 @@ def test_tasks_in_the_order_listed_and_logs_under_beh(tiny):
             tiny.root / name / "beh" / f"{name}_task-before_beh.tsv",
         )
     tiny.config.write_text(
-        f'[data]\ntask = ["t", "before"]\n[trials]\nchoice = "key"\nreward = "won"\n[learning]\n{MODEL}\nreset = "run"'
+        '[data]\ntask = ["t", "before"]\n'
+        '[trials]\nchoice = "key"\nreward = "won"\n'
+        f'[learning]\n{MODEL}\nreset = "run"'
     )
     tiny.run("all")
     trials = read(tiny.out / "behavior/trials.tsv").query("participant_id == 'sub-01'")

@@ -52,6 +52,7 @@ def test_tables_as_people_save_them(tiny):
         for path in (tiny.events(), tiny.confounds(), tiny.root / "participants.tsv")
     }
     clean = read(tiny.run("all") / "group/roi_tests.tsv")
+    assert clean["p"].notna().any()
     for name, save in SAVED.items():
         for path, text in texts.items():
             path.write_text(save(text), "utf-8", newline="")
@@ -182,38 +183,36 @@ def test_real_confounds_of_every_fmriprep_version():
 )
 def test_real_fmriprep_layouts(tmp_path, name, derivatives, task, space):
     source = public("fmriprep") / name
-    for line in [
-        *(source / "FILE_LISTING.txt").read_text().split(),
-        *(x.name for x in source.glob("*.json")),
-    ]:
-        (tmp_path / line).parent.mkdir(parents=True, exist_ok=True)
-        stand_in = '{"RepetitionTime": 2}' if line.endswith(".json") else ""
-        (tmp_path / line).write_text(
-            (source / line).read_text()
-            if line.endswith(".json") and (source / line).exists()
-            else stand_in
-        )
+    rebuild_listing(source, tmp_path)
     if derivatives == ".":  # these come without their raw data
         (tmp_path / f"task-{task}_events.tsv").touch()
     participant = next(source.glob("sub-*")).name
-    runs = Layout(tmp_path, tmp_path / derivatives, Data(task=task, space=space)).find_runs(
-        participant, with_images=True
-    )
-    assert runs
+    layout = Layout(tmp_path, tmp_path / derivatives, Data(task=task, space=space))
+    runs = layout.find_runs(participant, with_images=True)
+    assert any(run.problem is None for run in runs)
     for run in runs:
-        if not list(
-            (tmp_path / derivatives / participant).rglob(
-                f"*{run.session or ''}_task-{task}*run-*{run.run}_*preproc*.nii.gz"
-            )
-        ):
+        images = f"*{run.session or ''}_task-{task}*run-*{run.run}_*preproc*.nii.gz"
+        if not any((tmp_path / derivatives / participant).rglob(images)):
             assert "has no image of this run" in run.problem  # a run that was never preprocessed
             continue
         assert run.problem is None
-        assert all(
-            f"run-{run.run}_" in path.name.replace("run-0", "run-")
-            for path in (run.bold, run.mask, run.confounds)
-        )
+        for path in (run.bold, run.mask, run.confounds):
+            assert f"run-{run.run}_" in path.name.replace("run-0", "run-")
         assert 0.5 < run.t_r < 3
+
+
+def rebuild_listing(source, root):
+    """Make the files that a dataset lists: its own sidecars, and stand-ins for everything else."""
+    listed = (source / "FILE_LISTING.txt").read_text().split()
+    for name in [*listed, *(path.name for path in source.glob("*.json"))]:
+        path = root / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if path.suffix != ".json":
+            path.touch()
+        elif (source / name).exists():
+            path.write_text((source / name).read_text())
+        else:
+            path.write_text('{"RepetitionTime": 2}')
 
 
 def test_sidecars_are_inherited_as_pybids_inherits_them(tiny):
@@ -232,11 +231,15 @@ def test_sidecars_are_inherited_as_pybids_inherits_them(tiny):
         file.get_metadata()["RepetitionTime"]
         for file in BIDSLayout(tiny.root, validate=False).get(extension=".nii.gz")
     ]
-    assert (
-        [run.t_r for name in tiny.names for run in ours.find_runs(name, True)]
-        == theirs
-        == [2.5, 1.5, 3, 3, 3, 3]
-    )
+    assert theirs == [2.5, 1.5, 3, 3, 3, 3]
+    assert [run.t_r for name in tiny.names for run in ours.find_runs(name, True)] == theirs
+
+
+def test_init_keeps_long_numbers_whole(tiny):
+    edit(tiny.events(), lambda events: events.assign(day=20240101 + events.index))
+    config = tiny.config.with_name("new.toml")
+    assert main(["init", str(tiny.root), "--output", str(config)]) == 0
+    assert '"day": 20240101 to 20240116' in config.read_text()
 
 
 def test_init_writes_a_file_that_runs_and_check_lists_every_problem(tiny, capsys):

@@ -24,24 +24,31 @@ def study(tmp_path_factory):
     return tiny
 
 
-def t_map(study, runs=(1, 2, 3), modulators=("pe", "won"), factor=1.0):
-    designs = make_design(
-        [read(study.events(run=run)) for run in runs],
-        [2.0 * np.arange(80)] * 3,
-        {"outcome": modulators},
-    )
+def maps(study, runs=(1, 2, 3), modulators=("pe", "won"), factors=(1, 1, 1)):
+    """The effect and t maps of `pe`, with each run's image multiplied by its factor."""
+    events = [read(study.events(run=run)) for run in runs]
+    designs = make_design(events, [2.0 * np.arange(80)] * 3, {"outcome": modulators})
     images = [
         nib.Nifti1Image(factor * nib.load(study.bold(run=run)).get_fdata(), Tiny.AFFINE)
-        for run in runs
+        for run, factor in zip(runs, factors, strict=True)
     ]
     model = ArmaFirstLevelModel(mask_img=False).fit(images, design_matrices=designs)
-    return model.compute_contrast("outcome_x_pe", output_type="stat").get_fdata()
+    found = model.compute_contrast("outcome_x_pe", output_type="all")
+    return found["effect_size"].get_fdata(), found["stat"].get_fdata()
 
 
 @seeded
-@given(st.permutations([1, 2, 3]), st.permutations(["pe", "won"]), st.integers(-14, 14))
-def test_order_of_runs_and_modulators_and_scale_of_bold(study, runs, modulators, power):
-    assert_allclose(t_map(study, runs, modulators, 2.0**power), t_map(study), rtol=1e-4)
+@given(st.permutations([1, 2, 3]), st.permutations(["pe", "won"]))
+def test_order_of_runs_and_modulators(study, runs, modulators):
+    assert_allclose(maps(study, runs, modulators), maps(study), rtol=1e-4)
+
+
+@pytest.mark.parametrize("factors", [(3, 3, 3), (1e-4, 0.37, 12345.6)])
+def test_each_runs_units_of_bold(study, factors):
+    """Unlike powers of two, these factors change how every value is rounded."""
+    effect, t = maps(study, factors=factors)
+    assert effect.mean() == pytest.approx(Tiny.EFFECT, rel=0.02)
+    assert_allclose((effect, t), maps(study), rtol=1e-4)
 
 
 @seeded
@@ -57,7 +64,8 @@ def test_order_of_rows(study, order):
 def test_order_of_participants_and_labels_of_options(order, labels):
     changed = pd.concat([DECKS[DECKS["participant_id"] == name] for name in order])
     changed["choice"] = changed["choice"].map(dict(zip("ABC", labels, strict=True)))
-    expected, found = fit_behavior(DECKS), fit_behavior(changed)
+    expected = fit_behavior(DECKS)
+    found = fit_behavior(changed)
     pd.testing.assert_frame_equal(found.parameters, expected.parameters, rtol=1e-4)
     assert_allclose(
         found.trials.sort_index()[["delta", "alpha"]],
@@ -81,6 +89,5 @@ def test_order_and_units_in_group_tests(order, unit):
     changed = table.iloc[order].assign(
         effect=table["effect"] * unit, variance=table["variance"] * unit**2
     )
-    assert_allclose(
-        compare_groups(changed, by="group")["p"], compare_groups(table, by="group")["p"], rtol=1e-6
-    )
+    expected = compare_groups(table, by="group")["p"]
+    assert_allclose(compare_groups(changed, by="group")["p"], expected, rtol=1e-6, equal_nan=False)

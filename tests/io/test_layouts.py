@@ -122,16 +122,8 @@ def test_the_order_of_one_table(tiny):
     tiny.config.write_text(
         '[data]\ntable = "bids/all.tsv"\nsessions = ["pre", "post"]\n[trials]\nchoice = "key"'
     )
-    assert read_inputs(load_study(tiny.config), tiny.root, None).trials["n"].tolist() == [
-        4,
-        5,
-        6,
-        7,
-        0,
-        1,
-        2,
-        3,
-    ]
+    trials = read_inputs(load_study(tiny.config), tiny.root, None).trials
+    assert trials["n"].tolist() == [4, 5, 6, 7, 0, 1, 2, 3]
 
 
 @pytest.mark.parametrize(
@@ -175,6 +167,14 @@ def test_a_group_is_not_split_by_how_it_was_typed(tiny):
     )
     with pytest.raises(InputError, match="line 4: group is 'control.', which is nearly control"):
         read_inputs(load_study(tiny.config), tiny.root, None)
+
+
+def test_long_numbers_stay_different_groups(tiny):
+    groups = ["20240101.0", "20240115.0", "20240101"]
+    people = pd.DataFrame({"participant_id": tiny.names, "group": groups})
+    write(people, tiny.root / "participants.tsv")
+    tiny.set("[group]", 'by = "group"')
+    assert participants(tiny)["group"].tolist() == ["20240101", "20240115", "20240101"]
 
 
 def test_one_stray_age_does_not_turn_ages_into_categories(tiny):

@@ -11,8 +11,10 @@ pytestmark = pytest.mark.usefixtures("no_figures")
 
 
 def test_help_imports_nothing_heavy():
-    code = "import sys, trialwise.cli; print(sorted({'numpy', 'pandas', 'pydantic', 'nipype'} & set(sys.modules)))"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"
+    code = "import sys, trialwise.cli; print(*sys.modules)"
+    loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
+    assert "trialwise.cli" in loaded
+    assert loaded.isdisjoint({"numpy", "pandas", "pydantic", "nipype"})
 
 
 def test_levels_in_turn(tiny, capsys):
@@ -84,8 +86,6 @@ def test_one_bad_participant_does_not_stop_the_rest(tiny, capsys):
     assert f"{tiny.bold('sub-02')}: the image is cut short" in message
     assert "Not analysed: sub-01, sub-02" in message
     assert set(read(tiny.out / "group/roi_betas.tsv")["participant_id"]) == {"sub-03"}
-    assert read(tiny.out / "group/exclusions.tsv")["participant_id"].tolist() == [
-        "sub-01",
-        "sub-02",
-    ]
+    excluded = read(tiny.out / "group/exclusions.tsv")["participant_id"]
+    assert excluded.tolist() == ["sub-01", "sub-02"]
     assert not (tiny.out / "sub-02").exists()

@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import nibabel as nib
 import psutil
@@ -145,6 +146,7 @@ def test_exactly_what_depends_on_a_change_is_redone(tiny, monkeypatch):
 
 def test_regions_alone_need_no_second_read_and_outdated_maps_go(tiny, monkeypatch):
     tiny.run("all")
+    assert list(tiny.out.rglob("*.nii.gz"))
     monkeypatch.setattr("trialwise.spaces.voxels.stream_volumes", None)
     tiny.set("[first_level]", "maps = false")
     tiny.replace('["pe"]', '["won"]')
@@ -155,6 +157,8 @@ def test_regions_alone_need_no_second_read_and_outdated_maps_go(tiny, monkeypatc
 def test_the_group_level_never_mixes_settings_and_nothing_lingers(tiny):
     tiny.set("[glm.other]", "")
     tiny.run("all")
+    assert (tiny.out / "group/roi_tests.tsv").exists()
+    assert list(tiny.out.glob("sub-01/func/*other*"))
     tiny.replace("[glm.other]", "")
     tiny.run(participant_label=["01", "02"])
     assert not (tiny.out / "group/roi_tests.tsv").exists()
@@ -163,10 +167,8 @@ def test_the_group_level_never_mixes_settings_and_nothing_lingers(tiny):
     for run in (1, 2):
         tiny.events("sub-03", run).unlink()
     betas = read(tiny.run("group") / "group/roi_betas.tsv")
-    assert (set(betas["analysis"]), set(betas["participant_id"])) == (
-        {"main"},
-        {"sub-01", "sub-02"},
-    )
+    assert set(betas["analysis"]) == {"main"}
+    assert set(betas["participant_id"]) == {"sub-01", "sub-02"}
     assert not list(tiny.out.glob("sub-01/func/*other*"))
 
 
@@ -197,9 +199,8 @@ def test_a_folder_that_is_not_ours_is_left_alone(tiny, capsys):
 
 
 def test_slurm_gives_the_local_tables(tiny):
-    if os.geteuid() or not all(
-        os.path.exists(f"/usr/sbin/{name}") for name in ("slurmctld", "slurmd", "munged")
-    ):
+    daemons = [Path("/usr/sbin", name) for name in ("slurmctld", "slurmd", "munged")]
+    if os.geteuid() != 0 or not all(path.exists() for path in daemons):
         pytest.skip("needs root, and Debian's slurm-wlm and munge")
     expected = tables(tiny.run("all"))
     script = """

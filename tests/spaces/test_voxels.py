@@ -15,10 +15,14 @@ def data(rng):
     return rng.normal(500, 20, (19, 14, 11, 12)).astype(np.float32)
 
 
-def series(image, mask, **options):
+def series(images, mask, **options):
+    """The series of one run or several, of shape (volumes, voxels)."""
+    images = images if isinstance(images, list) else [images]
+    volumes = [np.arange(image.shape[3]) for image in images]
     mask = nib.Nifti1Image(mask.astype(np.uint8), AFFINE)
-    with Voxels([image], [np.arange(image.shape[3])], mask, **options) as voxels:
-        return voxels.blocks(0, voxels.n_blocks)[0]
+    with Voxels(images, volumes, mask, **options) as voxels:
+        values, _ = voxels.blocks(0, voxels.n_blocks)
+    return values
 
 
 @pytest.mark.parametrize(
@@ -40,23 +44,27 @@ def test_smoothing_equals_nilearns(data, rng, shape, fwhm, margin):
     )
 
 
-def test_percent_of_each_voxels_mean(data):
-    found = series(nib.Nifti1Image(data, AFFINE), np.ones(data.shape[:3]))
-    assert_allclose(
-        found, (100 * (data / data.mean(axis=3, keepdims=True) - 1)).T.reshape(12, -1), atol=1e-4
-    )
+def test_percent_of_each_voxels_mean_in_each_run(data):
+    runs = [data[..., :7], 3.3 * data[..., 7:]]
+    found = series([nib.Nifti1Image(run, AFFINE) for run in runs], np.ones(data.shape[:3]))
+    percent = [100 * (run / run.mean(axis=3, keepdims=True) - 1) for run in runs]
+    assert_allclose(found, np.concatenate(percent, axis=3).T.reshape(12, -1), atol=1e-4)
 
 
-def test_data_that_wait_on_disk_are_the_same(data, tmp_path):
-    data = np.tile(data, 3)  # several writes, the last of them short
-    image, mask = nib.Nifti1Image(data, AFFINE), np.ones(data.shape[:3])
-    assert_array_equal(series(image, mask, memory=1, scratch=tmp_path), series(image, mask))
+def test_data_that_wait_on_disk_are_the_same(data, rng, tmp_path):
+    long_run = rng.normal(500, 20, (*data.shape[:3], 36))  # several writes, the last of them short
+    images = [nib.Nifti1Image(run, AFFINE) for run in (data, long_run)]
+    mask = np.ones(data.shape[:3])
+    assert_array_equal(series(images, mask, memory=1, scratch=tmp_path), series(images, mask))
     assert not list(tmp_path.iterdir())
+    with pytest.raises(FileNotFoundError):  # so they did go to disk
+        series(images, mask, memory=1, scratch=tmp_path / "absent")
 
 
 @pytest.mark.parametrize("name", ["a.nii", "a.nii.gz"])
 def test_scaled_integers_in_any_orientation(data, tmp_path, name):
-    mask, image = np.ones(data.shape[:3]), nib.Nifti1Image(data, AFFINE)
+    mask = np.ones(data.shape[:3])
+    image = nib.Nifti1Image(data, AFFINE)
     turned = image.as_reoriented([[2, -1], [0, 1], [1, -1]])
     turned.set_data_dtype(np.int16)
     turned.to_filename(tmp_path / name)
