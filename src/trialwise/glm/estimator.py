@@ -18,7 +18,8 @@ from trialwise.glm.design import as_tables, per_run
 from trialwise.glm.foreign import join_designs, nilearn_design, read_any_table
 from trialwise.glm.regression import Fit, Model, fit_voxels
 from trialwise.glm.zscores import t_to_z
-from trialwise.spaces.volumes import common_mask, describe, load_image
+from trialwise.spaces.masks import common_mask
+from trialwise.spaces.volumes import describe, load_image
 from trialwise.spaces.voxels import Voxels
 
 OUTPUTS = ("z_score", "stat", "p_value", "effect_size", "effect_variance")

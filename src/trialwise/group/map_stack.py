@@ -11,7 +11,8 @@ from nilearn.datasets import load_mni152_gm_mask
 
 from trialwise.compute import map_threads
 from trialwise.errors import InputError
-from trialwise.spaces.volumes import load_image, on_grid
+from trialwise.spaces.masks import on_grid
+from trialwise.spaces.volumes import load_image
 
 Map = SpatialImage | str | Path
 GREY_MATTER = "grey_matter"

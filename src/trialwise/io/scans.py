@@ -12,7 +12,8 @@ from trialwise.io.cells import to_numbers
 from trialwise.io.confounds import Confounds, read_confounds
 from trialwise.io.runs import Run
 from trialwise.io.tables import read_table
-from trialwise.spaces.volumes import check_whole, load_image
+from trialwise.spaces.streaming import check_whole
+from trialwise.spaces.volumes import load_image
 from trialwise.study.definition import Study
 
 FEWEST_VOLUMES = 10  # a run with fewer left after censoring cannot support a model of its noise

@@ -19,7 +19,7 @@ from trialwise.report import brains
 from trialwise.report.figures import BRAIN
 from trialwise.report.gallery import Gallery, Panel
 from trialwise.report.results import Results
-from trialwise.spaces.volumes import on_grid
+from trialwise.spaces.masks import on_grid
 
 MOST_FIGURES = 4
 MOST_CLUSTERS = 15  # listed beside a map

@@ -12,7 +12,7 @@ from nilearn.datasets import load_mni152_brain_mask
 from scipy.ndimage import distance_transform_edt
 
 from trialwise.simulate.noise import innovation_sd
-from trialwise.spaces.volumes import on_grid
+from trialwise.spaces.masks import on_grid
 
 SPACE = "MNI152NLin2009cAsym"
 ORIGIN = (-96.5, -132.5, -78.5)  # mm, of fMRIPrep's grid in that space

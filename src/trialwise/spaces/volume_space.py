@@ -13,10 +13,11 @@ import pandas as pd
 from nibabel.spatialimages import SpatialImage
 from sklearn.utils.extmath import randomized_svd
 
+from trialwise.spaces.masks import common_mask, on_grid
 from trialwise.spaces.regions import Definition, region_shapes
 from trialwise.spaces.shapes import LEAST_COVERAGE, Region, place_region
 from trialwise.spaces.space import Cleaner, RegionSeries, Space
-from trialwise.spaces.volumes import common_mask, load_image, on_grid
+from trialwise.spaces.volumes import load_image
 from trialwise.spaces.voxels import Voxels
 
 # Measured needs of memory, in bytes.

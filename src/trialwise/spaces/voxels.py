@@ -13,7 +13,8 @@ from trialwise.errors import InputError
 from trialwise.spaces.block_stores import ROW_BYTES, WIDTH, open_store
 from trialwise.spaces.scaling import refuse_centred, scale_runs
 from trialwise.spaces.smoothing import Smoother
-from trialwise.spaces.volumes import describe, stream_volumes
+from trialwise.spaces.streaming import stream_volumes
+from trialwise.spaces.volumes import describe
 
 BASELINE_SAMPLE = 200  # voxels that are looked at for whether the data have been centred
 # Flags for what a voxel has held in any volume of a run.

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from trialwise.errors import InputError
+from trialwise.glm.terms import Kind, Term
 from trialwise.paradigms.reversal.cohort import DURATION, PATIENTS
 
 CENTERS = {  # MNI, in mm
@@ -18,7 +19,8 @@ CENTERS = {  # MNI, in mm
     "control": [(-40, -66, 8)],
 }
 RESTING_COUPLING = 0.4  # the share of the dmPFC's fluctuations that always reaches the striatum
-CALIBRATED_CONTRAST = "outcome_x_alpha"  # in the study file's GLM; its regressor is an estimate
+# In the study file's GLM. Groups are compared on it with the learning rate's calibration.
+CALIBRATED_CONTRAST = Term(Kind.MODULATOR, "outcome", "alpha").name
 
 
 @dataclass(frozen=True)

@@ -28,8 +28,9 @@ from trialwise.records.group_facts import (
     group_maps_record,
 )
 from trialwise.records.participant_facts import MapFacts, maps_record
+from trialwise.spaces.masks import on_grid
 from trialwise.spaces.regions import load_region
-from trialwise.spaces.volumes import load_image, on_grid
+from trialwise.spaces.volumes import load_image
 from trialwise.stages.group.calibrations import calibrated_contrasts
 from trialwise.stages.inputs.people import groupings, predictors
 from trialwise.stages.job import Job
