@@ -10,8 +10,8 @@ import pandas as pd
 from trialwise.errors import InputError, located
 from trialwise.io.bids import Layout
 from trialwise.io.bids_files import participant_folders
+from trialwise.io.event_rows import Rows, read_events, read_trial_table
 from trialwise.io.participants_table import read_participants
-from trialwise.io.rows import Rows, read_events, read_trial_table
 from trialwise.io.runs import Run
 from trialwise.io.runs_table import read_runs_table
 from trialwise.study.definition import Study

@@ -7,8 +7,8 @@ import pandas as pd
 
 from trialwise.errors import InputError, listing, located, require
 from trialwise.io.cells import STOPS, infer_numbers, refuse_slips, to_numbers
+from trialwise.io.event_rows import Rows
 from trialwise.io.keyed_tables import read_keyed
-from trialwise.io.rows import Rows
 from trialwise.labels import one_spelling
 from trialwise.study.definition import Study
 

@@ -9,8 +9,8 @@ import pandas as pd
 from trialwise.errors import InputError
 from trialwise.glm.events import Events
 from trialwise.io.dataset import Dataset
+from trialwise.io.event_rows import Rows
 from trialwise.io.names import Unit
-from trialwise.io.rows import Rows
 from trialwise.io.runs import Run
 from trialwise.io.scans import Scan
 from trialwise.stages.inputs.modelled_events import model_events

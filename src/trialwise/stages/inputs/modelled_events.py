@@ -11,7 +11,7 @@ from trialwise.glm.events import Events, check_events
 from trialwise.glm.plan import spell_condition
 from trialwise.glm.terms import numbered_name
 from trialwise.io.cells import infer_numbers, row_name, select, to_numbers
-from trialwise.io.rows import Rows
+from trialwise.io.event_rows import Rows
 from trialwise.io.runs import Run
 from trialwise.io.scans import Scan
 from trialwise.labels import one_spelling

@@ -9,7 +9,7 @@ from trialwise.behavior.arrays import segments, split_offer
 from trialwise.errors import InputError, listing, located, require
 from trialwise.expressions import calculate, names_in
 from trialwise.io.cells import infer_numbers, is_among, row_name, select, to_numbers
-from trialwise.io.rows import Rows
+from trialwise.io.event_rows import Rows
 from trialwise.io.runs import RUN_KEYS
 from trialwise.labels import match_key, one_spelling
 from trialwise.paradigms.reversal.shifts import label_rates
