@@ -13,9 +13,10 @@ from measure import print_table, timed
 from scipy.optimize import minimize
 
 from trialwise import LearningModel, fit_behavior, simulate_decks
-from trialwise.behavior.fit import encode_people
-from trialwise.behavior.fitting.search import make_objective
+from trialwise.behavior.fitting.coordinates import make_objective
+from trialwise.behavior.layout import Layout
 from trialwise.behavior.models.catalog import make_model
+from trialwise.behavior.responses.binding import bind
 from trialwise.paradigms.reversal.decks import draw_population
 
 PUBLIC = Path(os.environ.get("TRIALWISE_DATA", "data"))
@@ -102,13 +103,13 @@ def speed():
 
 
 def long_search(trials, model):
-    """A search that shares only the likelihood with ours: 30,000 random points, then 40 elitist random walks."""
-    choices, rng = encode_people(trials, ["participant_id"], None, [])[1], np.random.default_rng(1)
-    objective, people, k = (
-        make_objective(model, choices),
-        np.arange(choices.n_people),
-        len(model.free),
-    )
+    """Shares only the likelihood with ours: 30,000 random points, then 40 elitist random walks."""
+    model = bind(model, trials, Layout())
+    arrays = Layout().encode(trials, model.response_model).arrays
+    objective = make_objective(model, arrays)
+    people = np.arange(arrays.n_people)
+    k = len(model.free)
+    rng = np.random.default_rng(1)
     kept = []
     for _ in range(10):
         z = np.tile(rng.random((3000, k)), (len(people), 1, 1))

@@ -10,47 +10,48 @@ from support import REFERENCE, golden, read
 
 from trialwise import compare_models, fit_behavior, simulate_decks, simulate_selection
 from trialwise.behavior.comparison import select_models
+from trialwise.behavior.layout import Layout
 from trialwise.behavior.models.catalog import make_model
 from trialwise.behavior.recovery import predict_curves, recover
 from trialwise.behavior.replicas import Task
+from trialwise.behavior.responses.choice import Choice
 from trialwise.paradigms.reversal import shift_measures as measures
 from trialwise.paradigms.reversal.decks import criterion_trials, draw_population
+from trialwise.paradigms.reversal.reversal import Reversal
+from trialwise.paradigms.reversal.reversal_task import ReversalTask
 from trialwise.paradigms.reversal.shifts import curve_around_shifts, find_shifts
 from trialwise.paradigms.selection import pairs as selection
+from trialwise.study.definition import Study
 
 
 def test_deck_measures():
     task = golden("deck_task")
-    expected, choice, points = (
-        task["expected"],
-        np.array(task["choice"], object),
-        np.array(task["points"], float),
-    )
+    expected = task["expected"]
+    choice = np.array(task["choice"], object)
     best = pd.Series(expected["best_deck"])
+    rewards = np.sign(np.array(task["points"], float))
+    trials = pd.DataFrame({"participant_id": "a", "choice": choice, "reward": rewards})
     assert criterion_trials(choice == best.to_numpy()) == expected["last_trial_of_stage"]
-    found = measures.shift_measures(choice, best, find_shifts(best)) | measures.stay_measures(
-        choice, points > 0, find_shifts(best)
-    )
-    assert found.pop("stages") == expected["stages"]
-    theirs = [
-        "optimal",
-        "perseveration_2_8",
-        "perseveration_2_5",
-        "switch",
-        "win_stay",
-        "lose_shift",
-        "win_stay_3_8",
-    ]
-    theirs += ["win_stay_3_5", "lose_stay_2_5"]
-    assert_allclose(
-        list(found.values()),
-        [expected[name]["count"] / expected[name]["n"] for name in theirs],
-        atol=1e-9,
-    )
-    trials = pd.DataFrame({"participant_id": "a", "choice": choice, "reward": np.sign(points)})
-    curve = curve_around_shifts(
-        best, fit_behavior(trials, fixed=task["params"]).trials["alpha"].to_numpy()
-    )
+
+    study = Study(data={"task": "t"}, trials={"choice": "c", "reward": "reward", "best": "b"})
+    table = trials.assign(best=best, missed=trials["choice"].isna(), original_reward=rewards)
+    found = Reversal(study).measure(table).people.iloc[0]
+    assert found["stages"] == expected["stages"]
+    for ours, theirs in {
+        "optimal_choices": "optimal",
+        "perseveration": "perseveration_2_8",
+        "early_perseveration": "perseveration_2_5",
+        "switching": "switch",
+        "win_stay": "win_stay",
+        "lose_shift": "lose_shift",
+        "post_shift_win_stay": "win_stay_3_8",
+        "early_win_stay": "win_stay_3_5",
+        "early_lose_stay": "lose_stay_2_5",
+    }.items():
+        assert found[ours] == pytest.approx(expected[theirs]["count"] / expected[theirs]["n"])
+
+    alpha = fit_behavior(trials, fixed=task["params"]).trials["alpha"]
+    curve = curve_around_shifts(best, alpha.to_numpy())
     assert_allclose(curve, expected["alpha_curve"], atol=1e-9)
     wanted = [expected[name] for name in ("pre_shift_slope", "rise_post_1_8", "rise_post_2_8")]
     assert_allclose(list(measures.curve_measures(curve).values())[:3], wanted, atol=1e-9)
@@ -58,7 +59,7 @@ def test_deck_measures():
 
 def test_simulated_decks_follow_the_criterion_and_the_published_stage_counts():
     trials = simulate_decks(draw_population(300), seed=1)
-    assert Task(trials).is_three_decks
+    assert ReversalTask(trials, Layout(), Choice()).is_three_decks
     stages = np.array(
         [len(find_shifts(rows)) for _, rows in trials.groupby("participant_id")["best"]]
     )
@@ -205,7 +206,7 @@ def test_series_are_recovered(shape, least):
 
 def test_recovery_and_prediction_on_a_task_known_only_from_its_table(instructed, rng):
     people = instructed[0][:30].assign(alpha_gain=np.linspace(0.2, 0.7, 30), alpha_loss=0.03)
-    task = Task(simulate_selection(people, "dual_rate", n_iterations=1))
+    task = Task(simulate_selection(people, "dual_rate", n_iterations=1), Layout(), Choice())
     models = [make_model("dual_rate"), make_model("rescorla_wagner", initial_value=0.5)]
     replica = task.simulate(models[0], people, rng).groupby("choice")["reward"].mean()
     assert_allclose(replica[["A", "C", "E"]], [0.8, 0.7, 0.6], atol=0.04)

@@ -9,8 +9,9 @@ from numpy.testing import assert_allclose
 from support import ROOT
 
 from trialwise import LearningModel, Parameter, fit_behavior
+from trialwise.behavior.layout import Layout
 from trialwise.behavior.models.catalog import MODELS, make_model
-from trialwise.behavior.simulation import simulate_choices
+from trialwise.behavior.simulation import simulate_trials
 
 
 class ReadsAColumn(LearningModel):
@@ -32,36 +33,34 @@ EVERY += [
 
 @pytest.fixture(scope="module", params=EVERY, ids=lambda model: model.name)
 def played(request):
-    """A model, its people, and their choices in a task with uneven lengths and offers, misses and a test phase."""
-    model, rng = request.param, np.random.default_rng(1)
-    people = pd.DataFrame(
-        {name: bounds.at(rng.uniform(0.4, 0.7, 4)) for name, bounds in model.free.items()}
-    )
+    """A model, its people, and their choices, with uneven lengths and offers, misses and tests."""
+    model = request.param
+    rng = np.random.default_rng(1)
+    people = pd.DataFrame({name: x.at(rng.uniform(0.4, 0.7, 4)) for name, x in model.free.items()})
     people["participant_id"] = list("abcd")
-    trials = pd.DataFrame(
+    ids = np.repeat(list("abcd"), [50, 60, 70, 80])
+    n = len(ids)
+    schedule = pd.DataFrame(
         {
-            "participant_id": np.repeat(list("abcd"), [50, 60, 70, 80]),
+            "participant_id": ids,
             "reward": 0.0,
             "instructed": 1,
+            "offered": rng.choice(["1,2", "2,3", "1,2,3"], n),
+            "choice": np.where(rng.random(n) < 0.05, np.nan, 2),
+            "no_feedback": rng.random(n) < 0.2,
+            "block": np.arange(n) // 45,
+            "stake": rng.uniform(0.5, 1, n),
         }
     )
-    n = len(trials)
-    trials = trials.assign(
-        offered=rng.choice(["1,2", "2,3", "1,2,3"], n),
-        choice=np.where(rng.random(n) < 0.05, np.nan, 2),
-    )
-    trials = trials.assign(
-        no_feedback=rng.random(n) < 0.2, block=np.arange(n) // 45, stake=rng.uniform(0.5, 1, n)
-    )
-    trials = simulate_choices(
+
+    def pay(rows, option):
+        return rng.random(len(option)) < 0.8 - 0.3 * option
+
+    return (
         model,
         people,
-        trials,
-        lambda rows, x: rng.random(len(x)) < 0.8 - 0.3 * x,
-        rng,
-        reset=["block"],
+        simulate_trials(schedule, model, people, Layout(reset=["block"]), pay, rng),
     )
-    return model, people, trials
 
 
 def replay(played, trials):
@@ -71,7 +70,7 @@ def replay(played, trials):
 def test_probabilities_sum_to_one_over_the_offer(played):
     for row in played[2].dropna(subset="choice").index[::40]:
         alternatives = [
-            played[2].assign(choice=played[2]["choice"].mask(played[2].index == row, x))
+            played[2].assign(choice=played[2]["choice"].mask(played[2].index == row, int(x)))
             for x in played[2].loc[row, "offered"].split(",")
         ]
         assert sum(

@@ -1,16 +1,17 @@
-"""Step a model through trials: to score choices, to replay its series, or to let it choose."""
+"""Step a model through trials: to score responses, to replay its signals, or to let it respond."""
 
 from collections.abc import Callable, Iterator, Mapping
-from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from trialwise.behavior.arrays import Choices, Trial
-from trialwise.behavior.model import LearningModel, Series, State
+from trialwise.behavior.arrays import TrialArrays
+from trialwise.behavior.model import LearningModel, Series, State, defines
+from trialwise.behavior.parameters import Sets, Values
+from trialwise.behavior.trial import Trial
 from trialwise.errors import InputError
 
-Sets = Mapping[str, np.ndarray]  # each free parameter's values, shape (people, sets)
+Pay = Callable[[np.ndarray, np.ndarray], np.ndarray]  # (rows of the table, options) -> rewards
 BLOCK_BYTES = 2**16  # per array: large enough to hide NumPy's overhead, small enough for the cache
 
 
@@ -18,125 +19,175 @@ class Learner:
     """A model with its parameters and its current state."""
 
     def __init__(
-        self, model: LearningModel, choices: Choices, sets: Sets, dtype: type = np.float64
+        self, model: LearningModel, arrays: TrialArrays, sets: Sets, dtype: type = np.float64
     ) -> None:
-        self.model, self.choices, self.dtype = model, choices, dtype
-        self.shape = np.broadcast_shapes(
-            (choices.n_people, 1), *(np.shape(x) for x in sets.values())
-        )
-        self.p = SimpleNamespace(
-            **{name: self._fill(x) for name, x in {**model.fixed, **sets}.items()}
-        )
+        self.model = model
+        self.arrays = arrays
+        self.dtype = dtype
+        self.shape = np.broadcast_shapes((arrays.n_people, 1), *map(np.shape, sets.values()))
+        self.p = Values(**{name: self._fill(x) for name, x in {**model.fixed, **sets}.items()})
         self.state = State()
-        self._restarts = np.ravel(choices.restart.any(axis=1))
-        self._all_learn = np.ravel(choices.feedback.all(axis=1))
+        self._anyone_restarts = np.ravel(arrays.restart.any(axis=1))
+        self._everyone_learns = np.ravel(arrays.feedback.all(axis=1))
 
-    def _fill(self, value: Any) -> np.ndarray:
-        return np.full(np.broadcast_shapes(np.shape(value), self.shape), value, self.dtype)
-
-    def _keep(self, other: Mapping[str, np.ndarray], rows: np.ndarray) -> None:
-        for name, value in other.items():
-            setattr(self.state, name, np.where(rows, value, getattr(self.state, name, value)))
-
-    def meet(self, step: int) -> Trial:
+    def begin_trial(self, step: int) -> Trial:
         """Go to a trial, restarting those whose state is reset there."""
-        trial = Trial(self.choices, step, self.dtype)
-        if self._restarts[step]:
-            fresh = State(
-                q=self._fill(np.full((self.choices.n_slots, 1, 1), self.model.initial_value))
-            )
+        trial = Trial(self.arrays, step, self.dtype)
+        if self._anyone_restarts[step]:
+            initial = np.full((self.arrays.n_slots, 1, 1), self.model.initial_value)
+            fresh = State(q=self._fill(initial))
             self.model.start(fresh, trial, self.p)
-            self._keep(
-                {k: self._fill(x) for k, x in vars(fresh).items()},
-                self.choices.restart[step, :, None],
-            )
+            filled = {name: self._fill(value) for name, value in vars(fresh).items()}
+            self._overwrite(filled, self.arrays.restart[step, :, None])
         return trial
 
-    def log_probabilities(self, trial: Trial) -> np.ndarray:
-        return self.model.log_probabilities(self.state, trial, self.p)
+    def value(self, trial: Trial) -> np.ndarray:
+        """The value of the chosen option, or of the cue: shape (people, sets)."""
+        values = self.model.values(self.state, trial, self.p)
+        if np.ndim(values) < 3:  # one thing is on offer
+            return np.broadcast_to(values, self.shape).copy()
+        return values[trial.picked]
 
-    def learn(self, step: int, trial: Trial) -> Series:
+    def learn(self, trial: Trial) -> Series:
         """Learn from the outcome; those who get no feedback keep their state."""
-        if self._all_learn[step]:
+        if self._everyone_learns[trial.step]:
             return self.model.learn(self.state, trial, self.p)
         if not trial.feedback.any():
             return {}
         before = {name: np.copy(value) for name, value in vars(self.state).items()}
         series = self.model.learn(self.state, trial, self.p)
-        self._keep(before, ~trial.feedback)
+        self._overwrite(before, ~trial.feedback)
         return series
+
+    def _fill(self, value: Any) -> np.ndarray:
+        return np.full(np.broadcast_shapes(np.shape(value), self.shape), value, self.dtype)
+
+    def _overwrite(self, other: Mapping[str, np.ndarray], who: np.ndarray) -> None:
+        for name, value in other.items():
+            setattr(self.state, name, np.where(who, value, getattr(self.state, name, value)))
 
 
 def _blocks(
-    model: LearningModel, choices: Choices, sets: Sets, dtype: type
+    model: LearningModel, arrays: TrialArrays, sets: Sets, dtype: type = np.float64
 ) -> Iterator[tuple[np.ndarray, Learner]]:
     """Learners for a few people at a time, of similar length so that little is padding."""
-    n_sets = max((values.shape[1] for values in sets.values()), default=1)
-    order = np.argsort(choices.real.sum(axis=0), kind="stable")
-    n_blocks = round(len(order) * n_sets * np.dtype(dtype).itemsize / BLOCK_BYTES)
+    order = np.argsort(arrays.real.sum(axis=0), kind="stable")
+    n_blocks = round(len(order) * _count(sets) * np.dtype(dtype).itemsize / BLOCK_BYTES)
     for people in np.array_split(order, np.clip(n_blocks, 1, len(order))):
-        yield (
-            people,
-            Learner(model, choices.of(people), {k: x[people] for k, x in sets.items()}, dtype),
-        )
+        own_sets = {name: values[people] for name, values in sets.items()}
+        yield people, Learner(model, arrays.of(people), own_sets, dtype)
 
 
+def _count(sets: Sets) -> int:
+    return max((values.shape[1] for values in sets.values()), default=1)
+
+
+@np.errstate(all="ignore")  # a search may visit parameters at which a model overflows
 def log_likelihood(
-    model: LearningModel, choices: Choices, sets: Sets, dtype: type = np.float64
+    model: LearningModel, arrays: TrialArrays, sets: Sets, dtype: type = np.float64
 ) -> np.ndarray:
-    """Log-likelihood of the scored choices under each parameter set: shape (people, sets)."""
-    n_sets = max((values.shape[1] for values in sets.values()), default=1)
-    result = np.empty((choices.n_people, n_sets))
-    for people, learner in _blocks(model, choices, sets, dtype):
+    """Log-likelihood of the scored responses under each parameter set: shape (people, sets)."""
+    result = np.empty((arrays.n_people, _count(sets)))
+    log_density = model.response_model.log_density
+    for people, learner in _blocks(model, arrays, sets, dtype):
         total: np.ndarray = np.zeros(learner.shape, dtype)
-        scored = learner.choices.scored
-        everyone, anyone = np.ravel(scored.all(axis=1)), np.ravel(scored.any(axis=1))
-        with np.errstate(all="ignore"):  # a search may visit parameters at which a model overflows
-            for step in range(len(scored)):
-                trial = learner.meet(step)
-                if anyone[step]:
-                    chosen = learner.log_probabilities(trial)[trial.picked]
-                    total += (
-                        chosen if everyone[step] else np.where(scored[step, :, None], chosen, 0)
-                    )
-                learner.learn(step, trial)
+        scored = learner.arrays.scored
+        everyone = np.ravel(scored.all(axis=1))
+        anyone = np.ravel(scored.any(axis=1))
+        for step in range(learner.arrays.n_steps):
+            trial = learner.begin_trial(step)
+            if everyone[step]:
+                total += log_density(learner, trial)
+            elif anyone[step]:
+                total += np.where(scored[step, :, None], log_density(learner, trial), 0)
+            learner.learn(trial)
         result[people] = total
     return np.where(np.isnan(result), -np.inf, result)
 
 
+class Replay(NamedTuple):
+    """Each signal for every row of the trial table, by the moment at which it exists."""
+
+    at_choice: Series
+    at_outcome: Series
+
+    @property
+    def series(self) -> Series:
+        return self.at_choice | self.at_outcome
+
+
+class _Averages:
+    """Gathers signals step by step, as their means over the parameter sets."""
+
+    def __init__(self, n_rows: int) -> None:
+        self.series: Series = {}
+        self._n_rows = n_rows
+
+    def add(self, signals: Series, rows: np.ndarray, who: np.ndarray) -> None:
+        for name, values in signals.items():
+            if name not in self.series:
+                self.series[name] = np.full(self._n_rows, np.nan)
+            if np.ndim(values) > 2:
+                raise InputError(
+                    f"the signal {name} has a value for each option. Return one for each trial, "
+                    f"such as {name}[trial.picked]."
+                )
+            means = np.mean(values, axis=-1) if np.ndim(values) else values
+            self.series[name][rows[who]] = means[who] if np.size(means) > 1 else means
+
+
 @np.errstate(divide="ignore")  # a choice may have probability 0
-def replay(model: LearningModel, choices: Choices, sets: Sets) -> Series:
-    """Each series for every row of the trial table, averaged over the parameter sets; NaN where missed."""
-    result: Series = {}
-    for _, learner in _blocks(model, choices, sets, np.float64):
-        block = learner.choices
-        means: Series = {}
-        for step in range(len(block.row)):
-            trial = learner.meet(step)
-            probability = np.exp(learner.log_probabilities(trial)[trial.picked])
-            before = {"value": learner.state.q[trial.chosen], "p_choice": probability}
-            after = learner.learn(step, trial) | {"updated_value": learner.state.q[trial.chosen]}
-            for name, values in (before | after).items():
-                if name not in means:
-                    means[name] = np.full(block.row.shape, np.nan)
-                means[name][step] = np.mean(values, axis=-1) if np.ndim(values) else values
-        for name, values in means.items():
-            known = block.real if name in ("value", "p_choice") else block.real & block.feedback
-            result.setdefault(name, np.full(len(block.table), np.nan))[block.row[known]] = values[
-                known
-            ]
-    return result
+def replay(model: LearningModel, arrays: TrialArrays, sets: Sets) -> Replay:
+    """The signals, averaged over the parameter sets. They are NaN on missed trials."""
+    before, after, values, updated = (_Averages(len(arrays.table)) for _ in range(4))
+    has_values = defines(model, "values")
+    for _, learner in _blocks(model, arrays, sets):
+        block = learner.arrays
+        for step, (rows, real) in enumerate(zip(block.row, block.real, strict=True)):
+            trial = learner.begin_trial(step)
+            values.add({"value": learner.value(trial)}, rows, real)
+            before.add(_signals_at_choice(learner, trial), rows, real)
+            learning = real & block.feedback[step]
+            after.add(learner.learn(trial), rows, learning)
+            if defines(model, "learn"):
+                updated.add({"updated_value": learner.value(trial)}, rows, learning)
+            has_values = has_values or (learner.state.q != model.initial_value).any()
+    if not has_values:  # the model keeps what it learns elsewhere, and q means nothing
+        return Replay(before.series, after.series)
+    return Replay(values.series | before.series, after.series | updated.series)
 
 
-def project_series(
-    model: LearningModel, choices: Choices, sets: Sets, name: str, weights: np.ndarray
+def _signals_at_choice(learner: Learner, trial: Trial) -> Series:
+    model = learner.model
+    own = model.at_choice(learner.state, trial, learner.p)
+    return model.response_model.signals(learner, trial) | own
+
+
+@np.errstate(divide="ignore")
+def project(
+    model: LearningModel,
+    arrays: TrialArrays,
+    sets: Sets,
+    signal: Callable[[Series, np.ndarray], np.ndarray],
+    weights: np.ndarray,
 ) -> np.ndarray:
-    """Under each parameter set, the sum over a person's trials of one series times each row's weight."""
-    result = np.zeros(next(iter(sets.values())).shape)
-    for people, learner in _blocks(model, choices, sets, np.float64):
-        total, block = np.zeros(learner.shape), learner.choices
+    """Under each parameter set, the weighted sum of a signal over each person's trials.
+
+    `signal(series, rows)` works it out from the model's signals in those rows of the table, and
+    `weights` has a value for each row.
+    """
+    result = np.zeros((arrays.n_people, _count(sets)))
+    for people, learner in _blocks(model, arrays, sets):
+        block = learner.arrays
+        total = np.zeros(learner.shape)
         for step, weight in enumerate(weights[block.row] * block.real):
-            total += weight[:, None] * learner.learn(step, learner.meet(step)).get(name, 0)
+            trial = learner.begin_trial(step)
+            series = {"value": learner.value(trial)} | _signals_at_choice(learner, trial)
+            series |= learner.learn(trial)
+            if weight.any():
+                series["updated_value"] = learner.value(trial)
+                values = signal(series, block.row[step])
+                total += weight[:, None] * np.where(np.isnan(values), 0, values)
         result[people] = total
     return result
 
@@ -144,25 +195,20 @@ def project_series(
 @np.errstate(divide="ignore")
 def play(
     model: LearningModel,
-    choices: Choices,
+    arrays: TrialArrays,
     sets: Sets,
-    pay: Callable[[np.ndarray, np.ndarray], np.ndarray],
+    pay: Pay | None,
     rng: np.random.Generator,
     given: np.ndarray | None = None,
 ) -> None:
-    """Let the model choose, overwriting the picks and rewards in `choices`.
+    """Let the model respond, overwriting the responses in `arrays`, and the rewards if it is paid.
 
-    `pay(rows, options)` returns the rewards for choosing these options in these rows of the table. Rows marked
-    in `given` keep their choice and reward.
+    The rows of the table that are marked in `given` stay as they are.
     """
-    learner = Learner(model, choices, sets)
-    for step, rows in enumerate(choices.row):
-        log_p = learner.log_probabilities(learner.meet(step))[..., 0]
-        if np.isnan(log_p).any():
-            raise InputError(
-                f"{model.name} gives probabilities that are no numbers. Check its parameters."
-            )
-        free = choices.real[step] if given is None else choices.real[step] & ~given[rows]
-        choices.pick[step, free] = (log_p + rng.gumbel(size=log_p.shape)).argmax(axis=0)[free]
-        choices.reward[step, free] = pay(rows[free], choices.option_at(step)[free])
-        learner.learn(step, Trial(choices, step))
+    learner = Learner(model, arrays, sets)
+    for step, rows in enumerate(arrays.row):
+        who = arrays.real[step] if given is None else arrays.real[step] & ~given[rows]
+        model.response_model.sample(learner, learner.begin_trial(step), who, rng)
+        if pay:
+            arrays.set_rewards(step, who, pay(rows[who], arrays.option_at(step)[who]))
+        learner.learn(Trial(arrays, step))

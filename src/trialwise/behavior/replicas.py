@@ -1,157 +1,194 @@
 """Let a model play the task that a study's people played."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+import math
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from trialwise.behavior.arrays import flag, segments
-from trialwise.behavior.fit import BehaviorFit, encode_people, fit_behavior
+from trialwise.behavior.arrays import NO_OPTION
+from trialwise.behavior.engine import Pay
+from trialwise.behavior.fit import BehaviorFit, fit_model
+from trialwise.behavior.layout import Layout, flag, positions_in
 from trialwise.behavior.model import LearningModel
-from trialwise.behavior.simulation import simulate_choices
+from trialwise.behavior.models.catalog import ModelLike, make_model
+from trialwise.behavior.outcomes import OutcomesAsSeen, Seen
+from trialwise.behavior.responses.base import Response
+from trialwise.behavior.responses.binding import bind, find_response
+from trialwise.behavior.rewards import check_outcomes, credits_the_choice
+from trialwise.behavior.simulation import simulate_trials
+from trialwise.errors import InputError, as_list
 from trialwise.labels import label
-from trialwise.paradigms.reversal.decks import WIN_PROBABILITIES, ThreeDecks, criterion_trials
-from trialwise.paradigms.reversal.shifts import find_shifts
 
-NEAREST = 12  # of a person's own outcomes for an option, from which a simulated one is drawn
-Pay = Callable[[np.ndarray, np.ndarray], np.ndarray]
+N_BINS = 16  # of a learning curve
 
 
-@dataclass
 class Task:
-    """A trial table and the arguments of `fit_behavior` that say how to read it.
+    """A study's trials, as a task that a model can play again.
 
-    Replicas keep each person's offers, cues, instructions, phases and misses. Outcomes are drawn, by the first rule
-    that applies: from the three-deck task, if the study is that task; from everyone's outcomes for choosing or not
-    choosing the `best` option; from the person's own outcomes for that option, nearest in time.
+    Replicas keep each person's offers, cues, phases, misses and other columns. With `own_reward`,
+    simulated choices are paid as real ones were; otherwise the rewards stay too. A paradigm that
+    knows its task's rules has a subclass.
     """
 
-    trials: pd.DataFrame
-    options: Sequence[Any] | None = None
-    reset: Sequence[str] = ()
-    fit_by: Sequence[str] = ()
-
-    def __post_init__(self) -> None:
-        self.keys = ["participant_id", *self.fit_by]
-        people, choices = encode_people(self.trials, self.keys, self.options, list(self.reset))
-        self.options = choices.options
-        self.trials = people.merge(
-            self.trials, how="left"
-        )  # each learner's trials together, in their order
-        self._person = segments(self.trials, self.keys)
-        self._option = self._codes("choice")
-        self._rewarded = np.flatnonzero(
-            (self._option >= 0) & ~flag(self.trials, "no_feedback", False)
-        )
-        self._reward = self.trials["reward"].to_numpy(float)
+    def __init__(
+        self, trials: pd.DataFrame, layout: Layout, response: Response, own_reward: bool = True
+    ) -> None:
+        learners, arrays = layout.encode(trials, response)
+        learner = positions_in(learners, trials)
+        order = np.argsort(learner, kind="stable")
+        self.rows = order[learner[order] >= 0]  # each learner's trials together, in their order
+        self.learner = learner[self.rows]
+        self.trials = arrays.table.iloc[self.rows].reset_index(drop=True)
+        self.options = arrays.options
+        self.layout = replace(layout, options=arrays.options)
+        self.response = response
+        self.pays_choices = own_reward and response.is_choice and arrays.has_rewards
 
     def fit(
-        self,
-        trials: pd.DataFrame,
-        model: LearningModel,
-        method: str = "posterior",
-        **arguments: Any,
+        self, trials: pd.DataFrame, model: LearningModel, method: str = "posterior", **rest: Any
     ) -> BehaviorFit:
-        return fit_behavior(
-            trials,
-            model,
-            method,
-            options=self.options,
-            reset=self.reset,
-            fit_by=self.fit_by,
-            **arguments,
-        )
+        """Fit a model to this task's trials, or to a replica's."""
+        return fit_model(trials, self.bind(model), self.layout, method, **rest)
 
-    def _codes(self, column: str) -> np.ndarray:
-        return pd.Index(self.options).get_indexer(
-            self.trials[column].map(label, na_action="ignore")
-        )
-
-    @cached_property
-    def is_three_decks(self) -> bool:
-        """Whether every shift followed the 8-of-9 rule, with three options and a best one that wins 9 times in 10."""
-        rewards = self._reward[self._rewarded]
-        if (
-            "best" not in self.trials
-            or len(self.options or ()) != 3
-            or len(np.unique(rewards)) != 2
-        ):
-            return False
-        correct = self._option == self._codes("best")
-        for rows in np.split(np.arange(len(correct)), np.flatnonzero(np.diff(self._person)) + 1):
-            met = [trial for trial in criterion_trials(correct[rows]) if trial < len(rows) - 1]
-            if met != find_shifts(self.trials["best"].iloc[rows]).tolist():
-                return False
-        return (
-            abs(
-                np.mean(rewards[correct[self._rewarded]] == rewards.max()) - WIN_PROBABILITIES.max()
-            )
-            < 0.05
-        )
+    def bind(self, model: LearningModel) -> LearningModel:
+        return bind(model, self.trials, self.layout, self.response.name)
 
     def simulate(
         self, model: LearningModel, parameters: pd.DataFrame, rng: np.random.Generator
     ) -> pd.DataFrame:
-        """The trial table with the model's choices and outcomes. `parameters` has a row for each learner."""
+        """A replica of the trial table. `parameters` has a row for each learner."""
+        return self.play(model, parameters, self.payer(rng) if self.pays_choices else None, rng)
 
-        def play(pay: Pay) -> pd.DataFrame:
-            return simulate_choices(
-                model,
-                parameters,
-                self.trials,
-                pay,
-                rng,
-                keys=self.keys,
-                options=self.options,
-                reset=self.reset,
-            )
+    def play(
+        self,
+        model: LearningModel,
+        parameters: pd.DataFrame,
+        pay: Pay | None,
+        rng: np.random.Generator,
+    ) -> pd.DataFrame:
+        return simulate_trials(self.trials, self.bind(model), parameters, self.layout, pay, rng)
 
-        if not self.is_three_decks:
-            return play(self._pay_by_best(rng) if "best" in self.trials else self._pay_as_seen(rng))
-        decks = ThreeDecks(self._person, (np.nanmax(self._reward), np.nanmin(self._reward)), rng)
-        return play(decks.pay).assign(best=np.array(self.options)[decks.best])
-
-    def _pay_by_best(self, rng: np.random.Generator) -> Pay:
-        best, rewards = self._codes("best"), self._reward[self._rewarded]
-        was_best = (self._option == best)[self._rewarded]
-        good, bad = (rewards[mask] if mask.any() else rewards for mask in (was_best, ~was_best))
-        return lambda rows, option: np.where(
-            option == best[rows], rng.choice(good, len(rows)), rng.choice(bad, len(rows))
+    def payer(self, rng: np.random.Generator) -> Pay:
+        """What an option pays depends on the cue, and on which option is the best."""
+        return OutcomesAsSeen(
+            self.seen,
+            len(self.options),
+            stretch=self.layout.stretches(self.trials),
+            cue=self.number_levels(["state"]),
+            situation=self.number_levels(["state", "best"]),
+            rng=rng,
         )
 
-    def _pay_as_seen(self, rng: np.random.Generator) -> Pay:
-        n, seen, n_options = len(self.trials), self._rewarded, len(self.options or ())
-        cue = pd.factorize(self.trials["state"])[0] if "state" in self.trials else np.zeros(n, int)
-        context = segments(self.trials, [*self.keys, *self.reset]) * (cue.max() + 2) + cue
+    @cached_property
+    def seen(self) -> Seen:
+        option = self.number_options("choice")
+        rows = np.flatnonzero((option != NO_OPTION) & ~flag(self.trials, "no_feedback", False))
+        return Seen(rows, option[rows], self.trials["reward"].to_numpy(float)[rows])
 
-        def drawer(context: np.ndarray, window: int) -> Pay:
-            """Draws among the nearest outcomes of the same option in the same context; NaN if there are none."""
-            place = (context[seen] * n_options + self._option[seen]) * n + seen
-            order = np.argsort(place)
-            place, outcomes = place[order], np.append(self._reward[seen][order], np.nan)
+    def number_options(self, column: str) -> np.ndarray:
+        """The option that a column names in each row, or NO_OPTION."""
+        codes, values = pd.factorize(self.trials[column])
+        numbers = pd.Index(self.options).get_indexer([label(value) for value in values])
+        return np.append(numbers, NO_OPTION)[codes]
 
-            def draw(rows: np.ndarray, option: np.ndarray) -> np.ndarray:
-                base = (context[rows] * n_options + option) * n
-                first, here, stop = (
-                    np.searchsorted(place, base + offset) for offset in (0, rows, n)
-                )
-                size = np.minimum(stop - first, window)
-                start = np.clip(here - window // 2, first, stop - size)
-                return outcomes[
-                    np.where(size > 0, start + (rng.random(len(rows)) * size).astype(int), -1)
-                ]
+    def number_levels(self, columns: Sequence[str]) -> np.ndarray:
+        """Number the combinations of values in those of these columns that the table has."""
+        present = [name for name in columns if name in self.trials]
+        if not present:
+            return np.zeros(len(self.trials), int)
+        return self.trials.groupby(present, sort=False, dropna=False).ngroup().to_numpy()
 
-            return draw
+    def learning_curve(self, trials: pd.DataFrame) -> pd.Series | None:
+        """By trial since the last reset, in bins: the mean reward earned, or else the response."""
+        if self.pays_choices:
+            has_feedback = trials["choice"].notna() & ~flag(trials, "no_feedback", False)
+            measure = trials["reward"].where(has_feedback)
+        else:
+            measure = self.response.summary(trials)
+        if measure is None:
+            return None
+        counted = measure.notna()
+        position = trials.groupby(self.layout.stretches(trials)).cumcount()[counted]
+        width = math.ceil((position.max() + 1) / N_BINS)
+        bin_centre = position // width * width + (width + 1) / 2
+        return measure[counted].groupby(bin_centre.rename("trial")).mean()
 
-        own, anyones = drawer(context, NEAREST), drawer(cue, n)
 
-        def pay(rows: np.ndarray, option: np.ndarray) -> np.ndarray:
-            found = own(rows, option)
-            for fallback in (anyones(rows, option), rng.choice(self._reward[seen], len(rows))):
-                found = np.where(np.isnan(found), fallback, found)
-            return found
+def simulate_behavior(
+    trials: pd.DataFrame,
+    model: ModelLike,
+    parameters: pd.DataFrame,
+    *,
+    options: Sequence[Any] | None = None,
+    reset: str | Sequence[str] = (),
+    fit_by: str | Sequence[str] = (),
+    response: str | None = None,
+    own_reward: bool | None = None,
+    seed: int | np.random.Generator = 0,
+) -> pd.DataFrame:
+    """Let a model play the trials of any task.
 
-        return pay
+    Parameters
+    ----------
+    trials : pandas.DataFrame
+        As for `fit_behavior`. Its offers, cues, misses and other columns are kept. It may lack the
+        responses, if `response` or the model says what they are and no reward depends on them.
+    model : str, LearningModel or its class
+        A built-in model's name, or your own.
+    parameters : pandas.DataFrame
+        A row for each `participant_id` (and `fit_by`), with a column for each free parameter.
+    options : sequence, optional
+        Every option, if some were never chosen.
+    reset, fit_by : str or list of str, optional
+        As for `fit_behavior`.
+    response : {"choice", "number", "nothing"}, optional
+        As for `fit_behavior`.
+    own_reward : bool, optional
+        Whether the reward is the outcome of the choice. If so, it is drawn from what that person
+        got for that option, nearest in time; if not, it stays. By default, it is if the model
+        learns from it in that way.
+    seed : int or numpy.random.Generator, default 0
+        For the responses and rewards.
+
+    Returns
+    -------
+    pandas.DataFrame
+        `trials`, with the simulated `choice` or `response`, `reward`, and the model's signals.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from trialwise import simulate_behavior
+    >>> trials = pd.DataFrame({"participant_id": "a", "state": "tone", "reward": [1, 1, 0, 1]})
+    >>> rater = pd.DataFrame(
+    ...     {"participant_id": ["a"], "alpha": 0.5, "intercept": 1, "slope": 8, "sd": 0.01}
+    ... )
+    >>> rated = simulate_behavior(trials, "rescorla_wagner", rater, response="number")
+    >>> rated["response"].round().tolist()
+    [1.0, 5.0, 7.0, 4.0]
+    """
+    layout = Layout(None if options is None else list(options), as_list(reset), as_list(fit_by))
+    model = make_model(model)
+    kind = find_response(model, trials, response)
+    is_schedule = not set(kind.columns) <= set(trials.columns)
+    if is_schedule:
+        trials = trials.assign(**kind.placeholders(trials, layout))
+    model = bind(model, trials, layout, kind.name)
+    arrays = layout.encode(trials, kind).arrays
+    check_outcomes(model, arrays)
+    if own_reward is None:
+        own_reward = credits_the_choice(model, arrays)
+    task = Task(trials, layout, kind, own_reward)
+    if is_schedule and task.pays_choices:
+        raise InputError(
+            "without real choices, what each option pays is unknown. Give trials with a `choice`, "
+            "or set own_reward=False if the rewards do not depend on it."
+        )
+    replica = task.simulate(model, parameters, np.random.default_rng(seed))
+    replica = task.fit(replica, model, parameters=parameters).trials
+    replica.index = trials.index[task.rows]
+    return replica.iloc[np.argsort(task.rows)]

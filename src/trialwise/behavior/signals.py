@@ -12,7 +12,7 @@ Kind = Literal["prediction_error", "learning_rate", "other"]
 
 
 class Rival(NamedTuple):
-    """Another reason for a signal's effect: a formula of trial columns, or None for time on task."""
+    """Another reason for an effect: a formula of trial columns, or None for time on task."""
 
     label: str
     formula: str | None
@@ -98,15 +98,47 @@ class Signal:
             kind=kind,
         )
 
+    @property
+    def columns(self) -> list[str]:
+        """The trial columns that its checks read."""
+        formulas = [rival.formula for rival in self.rivals if rival.formula]
+        return [*(self.parts or ()), *(name for x in formulas for name in names_in(x))]
+
     @classmethod
     def prediction_error(cls, outcome: str = "reward", expectation: str = "value") -> Self:
-        """An outcome minus its expectation. A region that codes it must follow both, oppositely."""
+        """Declare an outcome minus its expectation.
+
+        A region that codes it must follow both, in opposite directions.
+
+        Parameters
+        ----------
+        outcome : str, default "reward"
+            The trial column of what happened.
+        expectation : str, default "value"
+            The trial column of what was expected.
+
+        Returns
+        -------
+        Signal
+        """
         parts = (outcome, expectation)
         return cls("outcome", "The prediction error.", parts=parts, kind="prediction_error")
 
     @classmethod
     def learning_rate(cls, error: str = "delta") -> Self:
-        """A rate, which often drifts with time and follows the size of the signal named `error`."""
+        """Declare a learning rate, which is calibrated.
+
+        Its rivals are time on task and the size of the error, both of which it tends to follow.
+
+        Parameters
+        ----------
+        error : str, default "delta"
+            The trial column of the prediction error.
+
+        Returns
+        -------
+        Signal
+        """
         rivals = [TIME_ON_TASK, Rival(f"|{error}|", f"abs({error})")]
         return cls(
             "outcome", "The learning rate.", rivals=rivals, calibrated=True, kind="learning_rate"

@@ -1,48 +1,35 @@
-"""Let a model play a task."""
-
-from collections.abc import Callable, Sequence
-from typing import Any
+"""Let a model play a schedule of trials."""
 
 import numpy as np
 import pandas as pd
 
-from trialwise.behavior.arrays import encode_choices
-from trialwise.behavior.engine import play
-from trialwise.behavior.models.catalog import ModelLike, make_model
+from trialwise.behavior.engine import Pay, play
+from trialwise.behavior.fitting.estimates import given_sets
+from trialwise.behavior.layout import Layout
+from trialwise.behavior.model import LearningModel
+from trialwise.behavior.responses.binding import bind
 
 
-def simulate_choices(
-    model: ModelLike,
-    parameters: pd.DataFrame,
+def simulate_trials(
     trials: pd.DataFrame,
-    pay: Callable[[np.ndarray, np.ndarray], np.ndarray],
+    model: LearningModel,
+    parameters: pd.DataFrame,
+    layout: Layout,
+    pay: Pay | None,
     rng: np.random.Generator,
-    *,
-    keys: Sequence[str] = ("participant_id",),
-    options: Sequence[Any] | None = None,
-    reset: Sequence[str] = (),
     given: np.ndarray | None = None,
 ) -> pd.DataFrame:
-    """Replace the answered trials' choices and rewards by a model's, whose `parameters` have a row a person.
+    """Replace the responses by a model's, whose `parameters` have a row for each learner.
 
-    `pay(rows, options)` gives the rewards in those rows for the options, numbered in sorted order.
+    `pay(rows, options)` gives the rewards in those rows for the options, which are numbered in
+    sorted order. Without it the rewards stay, as does everything in the rows marked in `given`.
     """
-    model, columns = make_model(model), list(keys)
-    people = pd.MultiIndex.from_frame(parameters[columns])
-    choices = encode_choices(
-        trials, people.get_indexer(pd.MultiIndex.from_frame(trials[columns])), options, reset
-    )
-    play(
-        model,
-        choices,
-        {name: parameters[[name]].to_numpy(float) for name in model.free},
-        pay,
-        rng,
-        given,
-    )
-    chosen = np.take_along_axis(choices.offered, choices.pick[:, None], axis=1)[:, 0]
-    choice, reward = np.full(len(trials), None, object), np.full(len(trials), np.nan)
-    rows = choices.row[choices.real]
-    choice[rows] = np.array(choices.options, object)[chosen[choices.real]]
-    reward[rows] = np.where(choices.feedback, choices.reward, np.nan)[choices.real]
-    return trials.assign(choice=choice, reward=reward)
+    model = bind(model, trials, layout)
+    learners, arrays = layout.encode(trials, model.response_model, sort=False)
+    play(model, arrays, given_sets(model, learners, parameters), pay, rng, given)
+    simulated = {name: arrays.column(name) for name in model.response_model.columns}
+    if pay:
+        was_paid = np.zeros(len(trials), bool)
+        was_paid[arrays.row[arrays.feedback]] = True
+        simulated["reward"] = np.where(was_paid, arrays.column("reward"), np.nan)
+    return trials.assign(**simulated)

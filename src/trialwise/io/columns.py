@@ -7,9 +7,9 @@ from importlib.resources import files
 
 
 def describe_columns(names: Iterable[str], otherwise: str) -> dict[str, dict[str, str]]:
-    return {name: {"Description": _descriptions().get(name, otherwise)} for name in names}
+    return {name: {"Description": known_columns().get(name, otherwise)} for name in names}
 
 
 @cache
-def _descriptions() -> dict[str, str]:
+def known_columns() -> dict[str, str]:
     return tomllib.loads(files("trialwise.io").joinpath("columns.toml").read_text("utf-8"))

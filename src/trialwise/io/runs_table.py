@@ -12,7 +12,7 @@ from trialwise.io.cells import to_numbers
 from trialwise.io.keyed_tables import read_keyed, with_run_keys
 from trialwise.io.runs import RUN_KEYS, Run, order_runs
 from trialwise.study.definition import Study
-from trialwise.study.sections import find_file
+from trialwise.study.fields import find_file
 
 FILES = ["events", "bold", "timeseries", "confounds", "mask"]
 TIMES = ["t_r", "start_time"]

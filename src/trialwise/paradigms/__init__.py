@@ -1,1 +1,1 @@
-"""What is particular to a task."""
+"""What is particular to a task: its labels, measures, exclusions, simulator and figures."""

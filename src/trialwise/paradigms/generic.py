@@ -1,155 +1,161 @@
-"""Which behavioural measures a study's trials allow, for everyone."""
+"""The paradigm of any task. Others inherit from it, and add what is particular to theirs."""
 
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 import pandas as pd
 
-from trialwise.paradigms.reversal.shift_measures import (
-    curve_measures,
-    perseveration,
-    shift_measures,
-    stay_measures,
-)
-from trialwise.paradigms.reversal.shifts import (
-    OFFSETS,
-    curve_around_shifts,
-    find_shifts,
-    mean_by_place,
-)
-from trialwise.paradigms.selection.pairs import (
-    PROBABILITIES,
-    describe_pairs,
-    instruction_following,
-    selection_measures,
-)
-from trialwise.stages.inputs.trial_table import iterations
+from trialwise.behavior.fit import BehaviorFit
+from trialwise.behavior.model import LearningModel
+from trialwise.behavior.replicas import Task
+from trialwise.paradigms.stays import Stays, find_stays, find_wins, share_of
 from trialwise.study.definition import Study
+
+Tables = dict[str, pd.DataFrame]  # by file name, from the output folder
+TestRow = dict[str, Any]  # of group/behavior_tests.tsv
+
+
+class Exclusion(NamedTuple):
+    participant_id: str
+    stage: str
+    reason: str
 
 
 @dataclass
 class Measures:
-    """`people` has a row for each learner.
-
-    The other tables repeat within people, and are empty where they do not apply.
-    """
+    """`people` has a row for each learner. A paradigm's own `tables` may repeat within people."""
 
     people: pd.DataFrame
-    curves: pd.DataFrame = field(default_factory=pd.DataFrame)
-    iterations: pd.DataFrame = field(default_factory=pd.DataFrame)
-    blocks: pd.DataFrame = field(default_factory=pd.DataFrame)
-    final_values: pd.DataFrame = field(default_factory=pd.DataFrame)
+    tables: Tables = field(default_factory=dict)
 
 
-def selection_probabilities(study: Study, trials: pd.DataFrame) -> dict[str, float]:
-    """Each option's chance of a reward, if this is a selection task: as given, or the usual ones of A to F."""
-    if not study.trials.offered:
+class Figure(NamedTuple):
+    """`plot` draws on its argument `ax`."""
+
+    name: str
+    caption: str
+    plot: Callable[..., Any]
+
+
+class Saved(Protocol):
+    """The saved tables, from which figures are drawn. One that a study lacks is empty."""
+
+    @property
+    def groupings(self) -> list[str]: ...
+
+    def table(self, name: str) -> pd.DataFrame: ...
+
+    def with_groups(self, name: str) -> pd.DataFrame: ...
+
+
+@dataclass(frozen=True)
+class Paradigm:
+    """One study's task. `own_reward` says whether a reward is the outcome of the choice."""
+
+    study: Study
+    own_reward: bool = True
+
+    name: ClassVar[str] = "generic"
+    task: ClassVar[type[Task]] = Task  # plays it in simulations
+    columns: ClassVar[Mapping[str, str]] = {}  # the meanings of those that it adds to any table
+    labels: ClassVar[Sequence[str]] = ()  # the columns that `label` may add to the trials
+    rules: ClassVar[Mapping[str, str]] = {}  # its keys of [exclude], and what each needs
+
+    @classmethod
+    def suits(cls, study: Study) -> bool:
+        """Whether the keys of a study that names no paradigm imply this one."""
+        return True
+
+    def check(self) -> None:
+        """Refuse a study file that lacks what this paradigm needs."""
+
+    def check_trials(self, trials: pd.DataFrame) -> None:
+        """Refuse trials that cannot be this task's."""
+
+    def label(self, trials: pd.DataFrame) -> dict[str, np.ndarray]:
+        """Further columns for everyone's trials."""
         return {}
-    seen = set(",".join(trials["offered"].dropna().unique()).split(","))
-    known = {
-        name.casefold(): value
-        for name, value in (study.measures.probabilities or PROBABILITIES).items()
-    }
-    return (
-        {name: known[name.casefold()] for name in seen}
-        if {name.casefold() for name in seen} == set(known)
-        else {}
-    )
 
+    def exclude_trials(self, trials: pd.DataFrame) -> tuple[np.ndarray | None, list[Exclusion]]:
+        """The rows that are neither scored nor measured, if it has a rule for that, and why."""
+        return None, []
 
-def measure(study: Study, trials: pd.DataFrame) -> Measures:
-    keys = study.learner_keys
-    trials = trials[~trials["excluded"]] if study.exclude.min_test_accuracy is not None else trials
-    rewards = trials["reward"].dropna() if study.trials.reward else pd.Series([0.0])
-    middle = (
-        rewards.min() if rewards.nunique() <= 2 else 0 if rewards.min() <= 0 else rewards.median()
-    )
-    found = [
-        dict(zip(keys, key, strict=True)) | _measure_one(study, rows, middle)
-        for key, rows in trials.groupby(keys)
-    ]
-    measures = Measures(pd.DataFrame(found))
-    if study.has_shifts:
-        measures.curves = shift_curves(study, trials)
-        if "alpha" in measures.curves:
-            slopes = [
-                curve_measures(curve)
-                for curve in measures.curves["alpha"].to_numpy().reshape(-1, len(OFFSETS))
-            ]
-            measures.people = measures.people.join(pd.DataFrame(slopes))
-    if probabilities := selection_probabilities(study, trials):
-        _add_selection(measures, study, trials, probabilities)
-    measures.people = measures.people.dropna(axis=1, how="all")
-    return measures
+    def reason_to_exclude(self, rows: pd.DataFrame) -> str | None:
+        """Why the participant with these trials is left out, if they are."""
+        limit = self.study.exclude.max_missed
+        missed = rows["missed"].mean()
+        if limit is not None and missed > limit:
+            return f"missed {missed:.1%} of trials; the limit is {limit:.1%}"
+        return None
 
+    def describe_rules(self) -> Iterator[str]:
+        """The exclusion rules that are in force, for the methods."""
+        limit = self.study.exclude.max_missed
+        if limit is not None:
+            yield f"Participants who missed more than {100 * limit:g} % of trials were excluded."
 
-def _counted_shifts(study: Study, rows: pd.DataFrame) -> np.ndarray:
-    return find_shifts(rows["best"])[: study.measures.n_shifts or None]
+    def measure(self, trials: pd.DataFrame) -> Measures:
+        keys = self.study.layout.keys
+        trials = trials.reset_index(drop=True)
+        wins = pd.Series(np.nan, trials.index)
+        if self._earns:
+            wins = find_wins(trials, self.study.layout)
+        rows = [
+            dict(zip(keys, key, strict=True)) | self._measure_learner(own, wins[own.index])
+            for key, own in trials.groupby(keys)
+        ]
+        return Measures(pd.DataFrame(rows))
 
+    def choice_measures(self, rows: pd.DataFrame) -> dict[str, float]:
+        """Of one learner's choices, whatever their outcomes."""
+        return {}
 
-def _measure_one(study: Study, rows: pd.DataFrame, middle: float) -> dict[str, float]:
-    """A reward above `middle` is a win."""
-    settings, choice = study.trials, rows["choice"].to_numpy(object)
-    found = {"share_missed": rows["missed"].mean()}
-    shifts = _counted_shifts(study, rows) if study.has_shifts else None
-    if shifts is not None:
-        found |= shift_measures(choice, rows["best"], shifts)
-    if settings.reward:
-        points = rows["original_reward" if settings.reward == "reward" else settings.reward]
-        found["earnings"] = (points if points.dtype.kind in "fi" else rows["reward"])[
-            rows["reward"].notna()
-        ].sum()
-    if settings.reward and not (settings.offered or settings.state):
-        with_feedback = np.where(rows["reward"].notna(), choice, np.array(None))
-        found |= stay_measures(with_feedback, rows["reward"].to_numpy() > middle, shifts)
-    return found
+    def stay_measures(self, rows: pd.DataFrame, stays: Stays) -> dict[str, float]:
+        """Of one learner's pairs of adjacent choices."""
+        return {
+            "switching": share_of(~stays.stayed),
+            "win_stay": share_of(stays.stayed[stays.after_win]),
+            "lose_shift": share_of(~stays.stayed[stays.after_loss]),
+        }
 
+    def test(
+        self, measures: Measures, people: pd.DataFrame, groupings: Sequence[str]
+    ) -> Iterator[TestRow]:
+        """Group tests of its own tables. Every column of `measures.people` is tested anyway."""
+        yield from ()
 
-def shift_curves(study: Study, trials: pd.DataFrame) -> pd.DataFrame:
-    """Each learner's alpha, and their share of choices of the old best option, at the 16 positions around shifts."""
-    keys, tables = study.learner_keys, []
-    for key, rows in trials.groupby(keys):
-        position, persevered = perseveration(
-            rows["choice"].to_numpy(object), rows["best"], _counted_shifts(study, rows)
-        )
-        curves = {"position": OFFSETS, "old_best": mean_by_place(position - OFFSETS[0], persevered)}
-        if "alpha" in rows and rows["alpha"].dtype.kind == "f":
-            curves["alpha"] = curve_around_shifts(rows["best"], rows["alpha"].to_numpy())
-        tables.append(pd.DataFrame(dict(zip(keys, key, strict=True)) | curves))
-    return pd.concat(tables, ignore_index=True)
+    def check_model(
+        self, task: Task, model: LearningModel, fit: BehaviorFit, rng: np.random.Generator
+    ) -> Tables:
+        """Simulations that bear on the main model, besides the learning curve."""
+        return {}
 
+    @staticmethod
+    def figures(saved: Saved) -> Iterator[Figure]:
+        yield from ()
 
-def _add_selection(
-    measures: Measures, study: Study, trials: pd.DataFrame, probabilities: dict[str, float]
-) -> None:
-    keys = [*study.learner_keys, "iteration"]
-    pairs = describe_pairs(trials.assign(iteration=iterations(trials, study)), probabilities)
-    measures.iterations = selection_measures(
-        pairs, keys, probabilities, study.measures.novel_pairs_only
-    )
-    if study.trials.instructed:
-        measures.iterations = measures.iterations.merge(
-            instruction_following(pairs, keys), how="left"
-        )
-        if study.measures.block:
-            measures.blocks = instruction_following(
-                pairs.assign(block=pairs[study.measures.block]), [*keys, "block"]
-            )
-        if "updated_value" in pairs:
-            last = pairs.dropna(subset="updated_value").drop_duplicates(
-                [*keys, "choice"], keep="last"
-            )
-            measures.final_values = last[keys].assign(
-                option=last["choice"],
-                probability=last["choice"].map(probabilities),
-                instruction=np.where(
-                    last["choice"] == last["instructed"], "instructed", "uninstructed"
-                ),
-                value=last["updated_value"],
-            )
-    means = (
-        measures.iterations.drop(columns="iteration")
-        .groupby(study.learner_keys, as_index=False)
-        .mean()
-    )
-    measures.people = measures.people.merge(means, how="left")
+    @property
+    def _earns(self) -> bool:
+        return bool(self.own_reward and self.study.trials.choice and self.study.trials.reward)
+
+    def _measure_learner(self, rows: pd.DataFrame, wins: pd.Series) -> dict[str, float]:
+        keys = self.study.trials
+        found = {"share_missed": rows["missed"].mean()} | self.choice_measures(rows)
+        if keys.response:
+            found["mean_response"] = rows["response"].mean()
+        if self._earns:
+            found["earnings"] = self._earnings(rows)
+        # To stay means nothing where the next trial has another offer or cue.
+        if keys.choice and keys.reward and not (keys.offered or keys.state):
+            found |= self.stay_measures(rows, find_stays(rows, wins))
+        return found
+
+    def _earnings(self, rows: pd.DataFrame) -> float:
+        """In the study's own points, if they are numbers."""
+        source = self.study.trials.reward
+        points = rows["original_reward" if source == "reward" else source]
+        if points.dtype.kind not in "fi":
+            points = rows["reward"]
+        return points[rows["reward"].notna()].sum()

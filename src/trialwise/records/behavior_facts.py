@@ -17,6 +17,7 @@ class ModelFacts(Facts):
     fixed: dict[str, float]
     initial_value: float
     options: dict[str, Any]
+    source: str | None
 
 
 class FitFacts(Facts):
@@ -24,9 +25,14 @@ class FitFacts(Facts):
 
     models: dict[str, ModelFacts]
     simulated: bool
+    paradigm: str
+    response: str | None  # the kind that the models explain
+    own_reward: bool
+    calibrations: dict[str, str]  # the file of each signal that has one
 
 
 class MeasureFacts(Facts):
     """`groupings` are the columns of the sample that hold groups."""
 
     groupings: list[str]
+    rules: list[str]  # of exclusion, as sentences

@@ -10,7 +10,7 @@ from nibabel.affines import from_matvec
 from nibabel.spatialimages import SpatialImage
 from nilearn.plotting import plot_glass_brain
 
-from trialwise.report.plots import plain, prepare, styles
+from trialwise.drawing import plain, prepare, styles
 from trialwise.spaces.regions import Definition, region_shapes
 from trialwise.spaces.shapes import place_region
 

@@ -1,84 +1,19 @@
-"""Plots of the output tables.
+"""Plots of the output tables that every study has."""
 
-Each takes an `ax` and returns it. Groups differ in marker and line, not only in colour.
-"""
-
-from collections.abc import Iterator
-from itertools import cycle
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib import pyplot
 from matplotlib.axes import Axes
-from scipy import stats
 
-from trialwise.paradigms.reversal.shifts import WINDOW
+from trialwise.drawing import COLOURS, GUIDE, mean_and_margin, plain, prepare, styled_groups
+from trialwise.group.significance import SIGNIFICANCE
 
-COLOURS = ("#0072b2", "#e69f00", "#222222", "#009e73", "#cc79a7", "#56b4e9")  # Okabe and Ito
-MARKERS = ("o", "s", "^", "D", "v", "P")
-LABELS = {"alpha": "Learning rate", "old_best": "Choices of the old best option"}
-LINES = ("-", "--", ":", "-.")
-
-
-def styles() -> Iterator[dict[str, Any]]:
-    for colour, marker, line in zip(cycle(COLOURS), cycle(MARKERS), cycle(LINES)):
-        yield {"color": colour, "marker": marker, "linestyle": line}
-
-
-def plain(text: object) -> str:
-    """Text that matplotlib will not read as mathematics."""
-    return str(text).replace("$", r"\$")
-
-
-def prepare(ax: Axes | None) -> Axes:
-    ax = ax or pyplot.subplots()[1]
-    ax.spines[["top", "right"]].set_visible(False)
-    return ax
-
-
-def split(table: pd.DataFrame, by: str | None) -> list[tuple[str, pd.DataFrame]]:
-    return [(str(name), rows) for name, rows in table.groupby(by)] if by else [("all", table)]
-
-
-def mean_and_margin(values: Any) -> tuple[Any, Any]:
-    """The mean and the half-width of its 95 % interval, of a Series or of each group of a GroupBy."""
-    return values.mean(), values.sem() * stats.t.ppf(0.975, np.maximum(values.count() - 1, 1))
-
-
-def plot_shift_curve(
-    curves: pd.DataFrame,
-    column: str = "alpha",
-    by: str | None = None,
-    null: pd.DataFrame | None = None,
-    ax: Axes | None = None,
-) -> Axes:
-    """A column of behavior/shift_curves.tsv around shifts: each group's mean and 95 % interval.
-
-    `null` is behavior/constant_rate_curves.tsv, to draw beside them.
-    """
-    ax = prepare(ax)
-    for (name, rows), style in zip(split(curves.dropna(subset=column), by), styles(), strict=False):
-        mean, margin = mean_and_margin(rows.groupby("position")[column])
-        ax.plot(mean.index, mean, markersize=4, label=plain(name), **style)
-        ax.fill_between(
-            mean.index, mean - margin, mean + margin, color=style["color"], alpha=0.15, linewidth=0
-        )
-    if null is not None and column in null:
-        ax.plot(
-            null.groupby("position")[column].mean(),
-            color="#555",
-            linestyle=":",
-            label="constant rate",
-        )
-    ax.axvline(0.5, color="#777", linewidth=0.8)
-    ax.set(
-        xlabel="Trials after the shift",
-        ylabel=LABELS.get(column, plain(column)),
-        xticks=range(2 - WINDOW, WINDOW + 1, 2),
-    )
-    ax.legend(frameon=False)
-    return ax
+BAR_SPACE = 0.8  # of a region's place on the axis, shared by its groups' bars
+POINT_SIZE = 14
+MOST_UPRIGHT = 4  # regions whose names fit side by side
+USUAL_POWER = 0.8
+CURVE_AXES = {"best choices": "Trials since the best option changed"}  # by a curve's `measure`
 
 
 def plot_effects(
@@ -87,76 +22,120 @@ def plot_effects(
     by: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """One contrast's rows of roi_betas.tsv: a bar for each region and group, and everyone's point.
+    """Plot one contrast: a bar for each region and group, and a point for each person.
 
-    With that contrast's `tests`, bars are the precision-weighted means and intervals. Larger points are more precise.
+    Parameters
+    ----------
+    betas : pandas.DataFrame
+        The contrast's rows of group/roi_betas.tsv, joined to the groups if there are any. With
+        `variance`, more precise points are larger.
+    tests : pandas.DataFrame, optional
+        Its rows of group/roi_tests.tsv. The bars then show their precision-weighted means and 95 %
+        intervals, in place of the plain ones.
+    by : str, optional
+        The column of groups.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, in a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from trialwise import plot_effects
+    >>> betas = pd.DataFrame({"roi": ["vs", "vs", "dmpfc", "dmpfc"], "effect": [1, 2, 0, 1]})
+    >>> [float(bar.get_height()) for bar in plot_effects(betas).patches]
+    [1.5, 0.5]
     """
-    ax, betas = prepare(ax), betas.dropna(subset="effect")
-    regions, groups = list(dict.fromkeys(betas["roi"])), split(betas, by)
-    width, ends = 0.8 / max(len(groups), 1), [0.0]
-    for number, ((name, members), style) in enumerate(zip(groups, styles(), strict=False)):
+    ax = prepare(ax)
+    betas = betas.dropna(subset="effect")
+    regions = list(betas["roi"].unique())
+    groups = list(styled_groups(betas, by))
+    width = BAR_SPACE / max(len(groups), 1)
+    interval_ends = [0.0]
+    for number, (name, members, style) in enumerate(groups):
         for place, region in enumerate(regions):
-            rows, x = members[members["roi"] == region], place - 0.4 + width * (number + 0.5)
-            mean, margin = mean_and_margin(rows["effect"])
-            if tests is not None:
-                for test in (
-                    tests[
-                        (tests["roi"] == region)
-                        & (tests["test"] == "one_sample")
-                        & (tests["groups"] == name)
-                    ]
-                    .dropna(subset="estimate")
-                    .itertuples()
-                ):
-                    mean, margin = test.estimate, test.ci_high - test.estimate
+            rows = members[members["roi"] == region]
+            x = place - BAR_SPACE / 2 + width * (number + 0.5)
+            mean, margin = _tested_mean(tests, region, name) or mean_and_margin(rows["effect"])
             ax.bar(x, mean, 0.9 * width, color=style["color"], alpha=0.25)
             ax.errorbar(x, mean, margin, color="black", linewidth=1.4, capsize=3, zorder=3)
-            size = (
-                14 * np.sqrt(rows["variance"].median() / rows["variance"]).clip(0.25, 2)
-                if "variance" in rows
-                else 14
-            )
-            spread = x + width * 0.3 * np.sin(2.4 * np.arange(len(rows)))
-            label = plain(name) if by and not place else None
-            ax.scatter(
-                spread,
-                rows["effect"],
-                size,
-                style["color"],
-                marker=style["marker"],
-                linewidths=0,
-                alpha=0.85,
-                label=label,
-            )
-            ends += [mean - margin, mean + margin]
-    ax.axhline(0, color="#777", linewidth=0.8)
-    ax.set_xticks(range(len(regions)), list(map(plain, regions)), rotation=25 * (len(regions) > 4))
+            is_in_legend = by and place == 0
+            _scatter(ax, rows, x, width, style, plain(name) if is_in_legend else None)
+            interval_ends += [mean - margin, mean + margin]
+    ax.axhline(0, **GUIDE)
+    rotation = 25 if len(regions) > MOST_UPRIGHT else 0
+    ax.set_xticks(range(len(regions)), list(map(plain, regions)), rotation=rotation)
     ax.set_ylabel("Effect")
-    # Someone whose modulator hardly varies has a wild effect and no weight, and would flatten everything else.
-    low, high = np.nanpercentile(betas["effect"], [10, 90]) if len(betas) else (0, 0)
-    inside = betas["effect"].between(low - (high - low), high + (high - low))
-    if not inside.all():
-        shown = [*betas["effect"][inside], *ends]
-        margin = 0.08 * (np.nanmax(shown) - np.nanmin(shown))
-        ax.set_ylim(np.nanmin(shown) - margin, np.nanmax(shown) + margin)
-        ax.set_xlabel(
-            f"Points beyond the axis: {(~betas['effect'].between(*ax.get_ylim())).sum()}",
-            color="#555",
-        )
-    if by and len(betas):
-        ax.legend(
-            frameon=False,
-            ncols=3,
-            loc="lower left",
-            bbox_to_anchor=(0, 1),
-            borderaxespad=0,
-            handletextpad=0,
-        )
+    if betas.empty:
+        return ax
+    _leave_out_wild_points(ax, betas["effect"], interval_ends)
+    if by:
+        above: dict[str, Any] = {"loc": "lower left", "bbox_to_anchor": (0, 1), "borderaxespad": 0}
+        ax.legend(frameon=False, ncols=3, handletextpad=0, **above)
     return ax
 
 
+def _tested_mean(tests: pd.DataFrame | None, region: str, group: str) -> tuple[float, float] | None:
+    """The weighted mean and the half-width of its interval, if the tests have them."""
+    if tests is None:
+        return None
+    is_mean = (tests["roi"] == region) & (tests["test"] == "one_sample")
+    found = tests[is_mean & (tests["groups"] == group)].dropna(subset="estimate")
+    if found.empty:
+        return None
+    test = found.iloc[-1]
+    return test["estimate"], test["ci_high"] - test["estimate"]
+
+
+def _scatter(
+    ax: Axes, rows: pd.DataFrame, x: float, width: float, style: dict[str, Any], name: str | None
+) -> None:
+    size = POINT_SIZE
+    if "variance" in rows:
+        size = POINT_SIZE * np.sqrt(rows["variance"].median() / rows["variance"]).clip(0.25, 2)
+    jitter = width * 0.3 * np.sin(2.4 * np.arange(len(rows)))
+    look = {"marker": style["marker"], "linewidths": 0, "alpha": 0.85}
+    ax.scatter(x + jitter, rows["effect"], size, style["color"], label=name, **look)
+
+
+def _leave_out_wild_points(ax: Axes, effects: pd.Series, interval_ends: list[float]) -> None:
+    """Someone whose modulator hardly varies has no weight, and would flatten everything else."""
+    low, high = np.nanpercentile(effects, [10, 90])
+    is_tame = effects.between(low - (high - low), high + (high - low))
+    if is_tame.all():
+        return
+    shown = [*effects[is_tame], *interval_ends]
+    margin = 0.08 * (np.nanmax(shown) - np.nanmin(shown))
+    ax.set_ylim(np.nanmin(shown) - margin, np.nanmax(shown) + margin)
+    n_beyond = (~effects.between(*ax.get_ylim())).sum()
+    ax.set_xlabel(f"Points beyond the axis: {n_beyond}", color="#555")
+
+
 def plot_design(design: pd.DataFrame, ax: Axes | None = None) -> Axes:
-    """A design matrix, each column scaled to its own range. Only the task columns are named."""
+    """Plot a design matrix, with a row for each regressor, scaled to its own range.
+
+    Parameters
+    ----------
+    design : pandas.DataFrame
+        A row for each volume, as from `make_design`.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, in a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from trialwise import plot_design
+    >>> design = pd.DataFrame({"outcome": [0, 4, 2], "constant": 1})
+    >>> plot_design(design).images[0].get_array().tolist()
+    [[0.0, 1.0, 0.5], [1.0, 1.0, 1.0]]
+    """
     ax = prepare(ax)
     scaled = design / design.abs().max().replace(0, 1)
     ax.imshow(scaled.T, aspect="auto", cmap="gray", vmin=-1, vmax=1, interpolation="nearest")
@@ -166,70 +145,109 @@ def plot_design(design: pd.DataFrame, ax: Axes | None = None) -> Axes:
 
 
 def plot_learning_curve(curve: pd.DataFrame, ax: Axes | None = None) -> Axes:
-    """behavior/learning_curve.tsv: the data, over the range of cohorts simulated from the fitted model."""
+    """Plot the course of behaviour, over the range of cohorts simulated from the fitted model.
+
+    Parameters
+    ----------
+    curve : pandas.DataFrame
+        behavior/learning_curve.tsv, with `trial`, `observed`, `predicted`, `low`, `high` and
+        `measure`.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, in a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from trialwise import plot_learning_curve
+    >>> curve = pd.DataFrame({"trial": [1, 2], "observed": [0.4, 0.7], "predicted": [0.5, 0.6]})
+    >>> plot_learning_curve(curve.assign(low=0.3, high=0.8, measure="reward")).get_ylabel()
+    'Reward'
+    """
     ax = prepare(ax)
-    ax.fill_between(
-        curve["trial"], curve["low"], curve["high"], color=COLOURS[0], alpha=0.2, linewidth=0
-    )
-    ax.plot(curve["trial"], curve["predicted"], color=COLOURS[0], linestyle="--", label="model")
-    ax.plot(
-        curve["trial"], curve["observed"], color="black", marker="o", markersize=4, label="data"
-    )
+    trial = curve["trial"]
+    ax.fill_between(trial, curve["low"], curve["high"], color=COLOURS[0], alpha=0.2, linewidth=0)
+    ax.plot(trial, curve["predicted"], color=COLOURS[0], linestyle="--", label="model")
+    ax.plot(trial, curve["observed"], color="black", marker="o", markersize=4, label="data")
     ax.locator_params(axis="x", integer=True)
     measure = curve["measure"].iloc[0]
-    ax.set(
-        xlabel="Trial" if measure == "reward" else "Trials since the best option changed",
-        ylabel=measure.capitalize(),
-    )
-    ax.legend(frameon=False)
-    return ax
-
-
-def plot_final_values(values: pd.DataFrame, ax: Axes | None = None) -> Axes:
-    """behavior/final_values.tsv: what was learnt about each option, with and without an instruction to choose it."""
-    ax = prepare(ax)
-    for (name, rows), style in zip(split(values, "instruction"), styles(), strict=False):
-        mean, margin = mean_and_margin(rows.groupby("probability")["value"])
-        ax.errorbar(mean.index, mean, margin, markersize=4, capsize=2, label=name, **style)
-    ax.axline((0.5, 0.5), slope=1, color="#777", linewidth=0.8)
-    ax.set(xlabel="Probability of reward", ylabel="Learnt value")
+    ax.set(xlabel=CURVE_AXES.get(measure, "Trial"), ylabel=plain(measure[0].upper() + measure[1:]))
     ax.legend(frameon=False)
     return ax
 
 
 def plot_recovery(pairs: pd.DataFrame, log: bool = False, ax: Axes | None = None) -> Axes:
-    """One parameter's rows of behavior/recovered_parameters.tsv."""
+    """Plot a parameter's recovered values against its true ones.
+
+    Parameters
+    ----------
+    pairs : pandas.DataFrame
+        One parameter's rows of behavior/recovered_parameters.tsv, with `parameter`, `true` and
+        `recovered`.
+    log : bool, default False
+        Use logarithmic axes.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, in a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from trialwise import plot_recovery
+    >>> pairs = pd.DataFrame({"parameter": "gamma", "true": [1, 4], "recovered": [2, 3]})
+    >>> plot_recovery(pairs).collections[0].get_offsets().tolist()
+    [[1.0, 2.0], [4.0, 3.0]]
+    """
     ax = prepare(ax)
     ax.scatter(pairs["true"], pairs["recovered"], 10, COLOURS[0], alpha=0.6, linewidths=0)
     ends = [pairs["true"].min(), pairs["true"].max()]
-    ax.plot(ends, ends, color="#777", linewidth=0.8)
+    ax.plot(ends, ends, **GUIDE)
     scale = "log" if log else "linear"
-    ax.set(
-        xlabel=f"True {plain(pairs['parameter'].iloc[0])}",
-        ylabel="Recovered",
-        xscale=scale,
-        yscale=scale,
-    )
+    name = plain(pairs["parameter"].iloc[0])
+    ax.set(xlabel=f"True {name}", ylabel="Recovered", xscale=scale, yscale=scale)
     return ax
 
 
 def plot_power(power: pd.DataFrame, ax: Axes | None = None) -> Axes:
-    """power.tsv: solid lines for the mean effect, and dashed ones for the difference between groups."""
+    """Plot power against sample size: solid for a mean effect, dashed for a group difference.
+
+    Parameters
+    ----------
+    power : pandas.DataFrame
+        From `estimate_power`, with `contrast`, `test`, `n` and `power`.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, in a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from trialwise import plot_power
+    >>> power = pd.DataFrame({"n": [16, 44], "power": [0.4, 0.9], "contrast": "ppi"})
+    >>> plot_power(power.assign(test="two_sample")).lines[0].get_label()
+    'ppi, group difference'
+    """
     ax = prepare(ax)
-    for (contrast, both), style in zip(split(power, "contrast"), styles(), strict=False):
-        for test, rows in split(both, "test"):
-            kind, style["linestyle"] = (
-                ("mean", "-") if test == "one_sample" else ("group difference", "--")
-            )
-            ax.plot(
-                rows["n"],
-                rows["power"],
-                label=f"{contrast.removeprefix('outcome_x_')}, {kind}",
-                **style,
-            )
-    ax.axhline(0.8, color="#777", linewidth=0.8)
+    for contrast, both, style in styled_groups(power, "contrast"):
+        for test, rows in both.groupby("test"):
+            is_mean = test == "one_sample"
+            name = f"{contrast}, {'mean' if is_mean else 'group difference'}"
+            style["linestyle"] = "-" if is_mean else "--"
+            ax.plot(rows["n"], rows["power"], label=name, **style)
+    ax.axhline(USUAL_POWER, **GUIDE)
     ax.set(
-        xlabel="Participants, in both groups together", ylabel="Power at p < 0.05", ylim=(0, 1.03)
+        xlabel="Participants, in both groups together",
+        ylabel=f"Power at p < {SIGNIFICANCE}",
+        ylim=(0, 1.03),
     )
     ax.legend(frameon=False, loc="center left", bbox_to_anchor=(1, 0.5))
     return ax

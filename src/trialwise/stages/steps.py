@@ -14,7 +14,8 @@ from trialwise.errors import InputError
 from trialwise.records.participant_facts import series_record
 from trialwise.spaces.volumes import load_image
 from trialwise.stages.behavior.fits import run_behavior
-from trialwise.stages.behavior.measures import run_checks, run_measures, run_recovery
+from trialwise.stages.behavior.measures import run_measures
+from trialwise.stages.behavior.simulations import run_checks, run_recovery
 from trialwise.stages.group.regional import run_group
 from trialwise.stages.group.robustness import run_robustness
 from trialwise.stages.inputs.gathered import Inputs, UnitInputs

@@ -1,70 +1,21 @@
-"""The sections of a study file: each key's type and default. docs/study-file.md says what they mean."""
+"""The sections of a study file: each key's type and default. docs/study-file.md explains them."""
 
-from collections.abc import Sequence
-from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
     Field,
-    ValidationInfo,
     model_validator,
 )
 
+from trialwise.behavior.fitting.fitters import FITTERS
 from trialwise.errors import require
-from trialwise.expressions import names_in
+from trialwise.study.fields import File, Formula, Many, Name, Number, Section, Share, Text, Where
+from trialwise.study.paradigm_keys import OPTION_ROLES, ParadigmExclude, ParadigmTrials
 
-T = TypeVar("T")
-
-
-def find_file(path: Path, folders: Sequence[Path]) -> Path:
-    """A path from the first of these folders that has it, or else from the first."""
-    candidates = [(folder / path.expanduser()).absolute() for folder in folders]
-    return next(
-        (candidate for candidate in candidates if candidate.exists() or candidate.is_symlink()),
-        candidates[0],
-    )
-
-
-def _existing(path: Path, info: ValidationInfo) -> Path:
-    if not (path := find_file(path, info.context or [Path.cwd()])).is_file():
-        raise ValueError(
-            f"there is no file {path}. Paths start from the study file's folder, or else from BIDS_DIR."
-        )
-    return path
-
-
-def _checked_formula(text: str) -> str:
-    names_in(text)
-    return text
-
-
-Many = Annotated[
-    list[T], BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
-]
-Text = Annotated[
-    str, BeforeValidator(lambda value: str(value) if isinstance(value, int | float) else value)
-]
-Where = dict[str, Many[Text]]
-Name = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_]{0,59}$")]
-File = Annotated[Path, AfterValidator(_existing)]
-Formula = Annotated[str, AfterValidator(_checked_formula)]
-Number = Annotated[float, Field(allow_inf_nan=False)]
-Share = Annotated[float, Field(ge=0, le=1)]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
-    @model_validator(mode="before")
-    @classmethod
-    def _refuse_unknown_keys(cls, values: Any) -> Any:
-        if isinstance(values, dict):
-            require("key", values, cls.model_fields)
-        return values
+# The keys of [trials] that name a column of labels, and those that name one of numbers.
+LABEL_ROLES = ("choice", "best", "offered", "state", *OPTION_ROLES)
+NUMBER_ROLES = ("reward", "response")
+HRF_MODELS = r"^(spm|glover)( \+ derivative( \+ dispersion)?)?$"
 
 
 class Data(Section):
@@ -86,16 +37,20 @@ class Data(Section):
             )
         if self.table and self.runs:
             raise ValueError(
-                "`table` is for behaviour alone. With `runs`, the trials come from each run's events."
+                "`table` is for behaviour alone. With `runs`, the trials come from each run's "
+                "events."
             )
         return self
 
 
-class Trials(Section):
+class Trials(ParadigmTrials):
+    paradigm: str | None = None
     where: Where = {}
     id: str | None = None
     choice: str | None = None
+    response: str | None = None
     reward: str | None = None
+    own_reward: bool | None = None
     reward_values: dict[str, Number] = {}
     best: str | None = None
     missing: Many[Text] = []
@@ -104,16 +59,23 @@ class Trials(Section):
     offered: str | None = None
     state: str | None = None
     no_feedback: Where = {}
-    instructed: str | None = None
     derive: dict[Name, Formula] = {}
-    label_order: Literal["chronological", "distance"] = "chronological"
-    label_overlap: Literal["drop", "post", "pre"] = "drop"
+
+    @property
+    def has_response(self) -> bool:
+        return bool(self.choice or self.response)
+
+    @property
+    def roles(self) -> dict[str, str]:
+        """The study's own name for each of our columns that it has."""
+        named = {role: getattr(self, role) for role in (*LABEL_ROLES, *NUMBER_ROLES)}
+        return {role: column for role, column in named.items() if column}
 
 
 class Learning(Section):
     model: str | None = None
     compare: Many[str] = []
-    method: Literal["posterior", "map", "mle"] = "posterior"
+    method: str = "posterior"
     options: dict[str, Any] = {}
     bounds: dict[str, tuple[Number, Number]] = {}
     fixed: dict[str, Number] = {}
@@ -127,6 +89,7 @@ class Learning(Section):
 
     @model_validator(mode="after")
     def _has_a_model(self) -> Self:
+        require("method", [self.method], FITTERS)
         if not self.model and (self.model_fields_set - {"values"}):
             raise ValueError(
                 'name a `model`, such as "rescorla_wagner". Only `values` works without one.'
@@ -136,17 +99,8 @@ class Learning(Section):
         return self
 
 
-class Exclude(Section):
+class Exclude(ParadigmExclude):
     max_missed: Share | None = None
-    min_shifts: Annotated[int, Field(ge=0)] = 0
-    min_test_accuracy: Share | None = None
-
-
-class Measures(Section):
-    n_shifts: Annotated[int, Field(ge=0)] = 5
-    probabilities: dict[str, Share] = {}
-    block: str | None = None
-    novel_pairs_only: bool = False
 
 
 class Event(Section):
@@ -158,9 +112,7 @@ class Event(Section):
 
 
 class FirstLevel(Section):
-    hrf_model: Annotated[
-        str, Field(pattern=r"^(spm|glover)( \+ derivative( \+ dispersion)?)?$")
-    ] = "spm"
+    hrf_model: Annotated[str, Field(pattern=HRF_MODELS)] = "spm"
     high_pass: Annotated[float, Field(ge=0, le=0.1)] = 1 / 128
     smoothing_fwhm: Annotated[float, Field(ge=0, le=30)] = 6
     noise_model: Literal["arma11", "arma11_afni", "ar1", "ols"] = "arma11"
@@ -224,17 +176,18 @@ class Split(Section):
     by: str
     group: Text | None = None
 
+    @model_validator(mode="before")
+    @classmethod
+    def _from_a_column(cls, value: Any) -> Any:
+        return {"by": value} if isinstance(value, str) else value
+
 
 class Group(Section):
     by: Many[str] = []
     covariates: Many[str] = []
     correlate: Many[str] = []
     within: Many[str] = []
-    split: Many[
-        Annotated[
-            Split, BeforeValidator(lambda value: {"by": value} if isinstance(value, str) else value)
-        ]
-    ] = []
+    split: Many[Split] = []
     demographics: Many[str] = []
     genotypes: dict[str, str] = {}
     dissociation: dict[str, str] = {}
@@ -256,6 +209,7 @@ class Group(Section):
         require("gene in `genotypes` called", self.dissociation.values(), self.genotypes)
         if len(set(self.dissociation.values())) not in (0, 2) or len(self.dissociation) > 2:
             raise ValueError(
-                '`dissociation` pairs two parameters with two genes: { alpha_ia = "darpp32", alpha_id = "drd2" }.'
+                "`dissociation` pairs two parameters with two genes, as in "
+                '{ alpha_gain = "darpp32", alpha_loss = "drd2" }.'
             )
         return self

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from trialwise.behavior.model import LearningModel
+from trialwise.behavior.model import STICKY, LearningModel
 from trialwise.behavior.models import delta_rules, instructed
 from trialwise.errors import require
 
-STICKY = "+stickiness"
+DEFAULT_MODEL = "dynamic_rate"
 MODELS: dict[str, type[LearningModel]] = {
     model().name: model
     for model in (
@@ -28,7 +28,7 @@ ModelLike = str | LearningModel | type[LearningModel]
 
 
 def make_model(model: ModelLike, **settings: Any) -> LearningModel:
-    """A model from its name or class, with the arguments of `LearningModel`. A model is returned as it is."""
+    """From a name or a class, with the arguments of `LearningModel`. A model stays as it is."""
     settings = {name: value for name, value in settings.items() if value is not None}
     if isinstance(model, LearningModel):
         if settings:

@@ -1,14 +1,19 @@
 """Models that move the chosen option's value by a share of the prediction error."""
 
+from typing import ClassVar
+
 import numpy as np
 
-from trialwise.behavior.arrays import Trial
-from trialwise.behavior.model import LearningModel, Parameter, Series, State, Values
+from trialwise.behavior.model import LearningModel, Series, State
+from trialwise.behavior.parameters import Parameter, UnitScaled, Values
+from trialwise.behavior.trial import Trial
 
-DECK_RATE = Parameter(0.01, 0.9)
-DECK_GAMMA = Parameter(0.001, 20, log=True)
+# The ranges of Hernaus et al. (2018).
+NARROW_RATE = Parameter(0.01, 0.9)
+LOW_GAMMA = UnitScaled(0.001, 20, log=True)
+
 RATE = Parameter(0.001, 1)
-GAMMA = Parameter(0.1, 50, log=True)
+GAMMA = UnitScaled(0.1, 50, log=True)
 
 
 class DeltaRule(LearningModel):
@@ -28,7 +33,7 @@ class DeltaRule(LearningModel):
 class RescorlaWagner(DeltaRule):
     """A constant learning rate."""
 
-    parameters = {"alpha": DECK_RATE, "gamma": DECK_GAMMA}
+    parameters = {"alpha": NARROW_RATE, "gamma": LOW_GAMMA}
 
     def rate(self, state: State, trial: Trial, p: Values, delta: np.ndarray) -> np.ndarray:
         return p.alpha
@@ -37,8 +42,9 @@ class RescorlaWagner(DeltaRule):
 class DynamicRate(DeltaRule):
     """A rate that rises and falls with the smoothed unsigned error (Hernaus et al., 2018)."""
 
-    parameters = {"alpha1": DECK_RATE, "beta": Parameter(0.01, 10, log=True), "gamma": DECK_GAMMA}
+    parameters = {"alpha1": NARROW_RATE, "beta": Parameter(0.01, 10, log=True), "gamma": LOW_GAMMA}
     variants = {"update": ("same_trial", "lagged"), "errors": ("shared", "per_option")}
+    source = "Hernaus et al., 2018"
 
     def start(self, state: State, trial: Trial, p: Values) -> None:
         state.alpha = p.alpha1
@@ -51,12 +57,12 @@ class DynamicRate(DeltaRule):
         old = state.error[at] + state.is_first[at] * surprise
         change = p.alpha1 * (surprise - old)
         new = old + change
-        slope = change / (
-            (new + old + 1e-30) * p.beta
-        )  # m / (2 beta); 0 while there has been no error
+        # m / (2 beta), which is 0 while there has been no error
+        slope = change / ((new + old + 1e-30) * p.beta)
         previous = state.alpha
         state.alpha = previous + (1 - np.exp(-4 * slope * slope)) * ((change > 0) - previous)
-        state.error[at], state.is_first[at] = new, 0
+        state.error[at] = new
+        state.is_first[at] = 0
         return previous if self.options["update"] == "lagged" else state.alpha
 
 
@@ -65,13 +71,17 @@ class DualRate(DeltaRule):
 
     parameters = {"alpha_gain": RATE, "alpha_loss": RATE, "gamma": GAMMA}
     initial_value = 0.5
+    source: ClassVar[str | None] = "Doll et al., 2011"
 
     def rate(self, state: State, trial: Trial, p: Values, delta: np.ndarray) -> np.ndarray:
         return np.where(delta > 0, p.alpha_gain, p.alpha_loss)
 
 
 class PearceHall(DeltaRule):
-    """Each option's rate follows its recent unsigned errors (Pearce and Hall, 1980; Li et al., 2011)."""
+    """Each option's rate follows its recent unsigned errors.
+
+    After Pearce and Hall (1980) and Li et al. (2011).
+    """
 
     parameters = {"associability": RATE, "eta": RATE, "kappa": RATE, "gamma": GAMMA}
 
@@ -85,7 +95,10 @@ class PearceHall(DeltaRule):
 
 
 class Kalman(DeltaRule):
-    """The rate is the Kalman gain for values that drift. Variances are in units of the outcomes' noise variance."""
+    """The rate is the Kalman gain for values that drift.
+
+    Variances are in units of the outcomes' noise variance.
+    """
 
     parameters = {
         "initial_variance": Parameter(0.01, 100, log=True),
@@ -98,6 +111,7 @@ class Kalman(DeltaRule):
 
     def rate(self, state: State, trial: Trial, p: Values, delta: np.ndarray) -> np.ndarray:
         variance = state.variance[trial.chosen]
-        state.variance[trial.chosen] = gain = variance / (variance + 1)
+        gain = variance / (variance + 1)
+        state.variance[trial.chosen] = gain
         state.variance += p.drift_variance
         return gain

@@ -1,1 +1,1 @@
-"""Tasks whose best option shifts, such as the three decks of Hernaus et al. (2018)."""
+"""Reversal learning, and the three-deck task of Hernaus et al. (2018)."""

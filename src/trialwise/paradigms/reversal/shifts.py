@@ -6,9 +6,8 @@ import pandas as pd
 from trialwise.errors import require
 
 WINDOW = 8
-OFFSETS = np.arange(
-    1 - WINDOW, WINDOW + 1
-)  # from the last trial of a stage: pre-shift 1-8, post-shift 1-8
+# From the last trial of a stage: pre-shift trials 1 to 8, then post-shift trials 1 to 8.
+OFFSETS = np.arange(1 - WINDOW, WINDOW + 1)
 LABELS = {"chronological": np.repeat([1, -1, 1, -1], 4), "distance": np.repeat([-1, 1, 1, -1], 4)}
 OVERLAPS = ("drop", "post", "pre")
 
@@ -20,7 +19,7 @@ def find_shifts(best: pd.Series) -> np.ndarray:
 
 
 def around_shifts(shifts: np.ndarray, n_trials: int) -> tuple[np.ndarray, np.ndarray]:
-    """The trials within 8 of each shift, and their places 0-15 in its window. Windows may overlap."""
+    """The trials within 8 of each shift, and their places 0 to 15. Windows may overlap."""
     trial = shifts[:, None] + OFFSETS
     inside = (trial >= 0) & (trial < n_trials)
     return trial[inside], np.nonzero(inside)[1]
@@ -29,17 +28,19 @@ def around_shifts(shifts: np.ndarray, n_trials: int) -> tuple[np.ndarray, np.nda
 def label_rates(
     best: pd.Series, answered: np.ndarray, order: str = "chronological", overlap: str = "drop"
 ) -> np.ndarray:
-    """+1 on one person's learning-rate trials, -1 on the other trials around a shift, and 0 elsewhere."""
+    """+1 on one person's learning-rate trials, -1 on others around a shift, and 0 elsewhere."""
     require("order of labels called", [order], LABELS)
     require("rule for overlaps called", [overlap], OVERLAPS)
     trial, place = around_shifts(find_shifts(best), len(best))
-    label, is_post = LABELS[order][place], place >= WINDOW
+    label = LABELS[order][place]
     if overlap != "drop":
-        wins = is_post == (overlap == "post")
-        keep = wins | ~np.isin(trial, trial[wins])
-        trial, label = trial[keep], label[keep]
-    up, down = (np.isin(np.arange(len(best)), trial[label == sign]) for sign in (1, -1))
-    return (up.astype(int) - down) * answered
+        prevails = place >= WINDOW if overlap == "post" else place < WINDOW
+        keep = prevails | ~np.isin(trial, trial[prevails])
+        trial = trial[keep]
+        label = label[keep]
+    up = np.isin(np.arange(len(best)), trial[label == 1])
+    down = np.isin(np.arange(len(best)), trial[label == -1])
+    return np.where(answered, up.astype(int) - down, 0)
 
 
 def curve_around_shifts(best: pd.Series, values: np.ndarray) -> np.ndarray:

@@ -15,7 +15,7 @@ from trialwise.io.outputs import Draft, Origin
 from trialwise.records.behavior_facts import FITS
 from trialwise.records.group_facts import GROUP, GroupFacts
 from trialwise.records.participant_facts import ParticipantFacts
-from trialwise.stages.behavior import measures
+from trialwise.stages.behavior.fits import main_parameters
 from trialwise.stages.group.calibrations import calibrated_contrasts
 from trialwise.stages.group.whole_brain import update_group_maps
 from trialwise.stages.inputs.gathered import Inputs
@@ -98,7 +98,7 @@ def with_behavior(job: Job, people: pd.DataFrame) -> pd.DataFrame:
     wanted = [name for name in job.study.group.correlate if name not in people]
     if not wanted:
         return people
-    for table in (job.outputs.table(names.MEASURES["people"]), measures.main_parameters(job)):
+    for table in (job.outputs.table(names.MEASURES["people"]), main_parameters(job)):
         found = [name for name in wanted if name in table]
         if found:
             means = table.groupby("participant_id", as_index=False)[found].mean()

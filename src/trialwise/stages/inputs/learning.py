@@ -3,36 +3,35 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from trialwise.behavior.fit import BehaviorFit, check_rewards, fit_behavior
+from trialwise.behavior.arrays import TrialArrays
+from trialwise.behavior.derived import follow
+from trialwise.behavior.fit import BehaviorFit, fit_model
 from trialwise.behavior.model import LearningModel
 from trialwise.behavior.replicas import Task
+from trialwise.behavior.rewards import check_outcomes, credits_the_choice
 from trialwise.behavior.signals import STANDARD, Signal
 from trialwise.errors import InputError, listing, located, require
 from trialwise.io.keyed_tables import read_joined
-from trialwise.labels import id_key
-from trialwise.stages.inputs.trial_table import (
-    LABEL_ROLES,
-    TRIAL_KEYS,
-    add_columns,
-    derive,
-    later_formulas,
-    reset_columns,
-)
+from trialwise.paradigms.catalog import PARADIGMS, study_paradigm
+from trialwise.paradigms.generic import Paradigm
+from trialwise.stages.inputs.imported import join_values, match_parameters
+from trialwise.stages.inputs.new_columns import add_columns, derive, later_formulas
+from trialwise.stages.inputs.trial_table import TRIAL_KEYS
 from trialwise.study.definition import Study
 from trialwise.study.models import study_models
+from trialwise.study.sections import LABEL_ROLES
 
 STRUCTURE = ["onset", "duration", "missed", "scored", "no_feedback", "reward", *LABEL_ROLES]
-FIRST = [*TRIAL_KEYS, "onset", "choice", "reward", "value", "delta", "alpha", "rate_label"]
+REHEARSAL_SHARE = 0.4  # of each parameter's range; not the middle, which for many is zero
 
 
 @dataclass(frozen=True)
 class Behavior:
-    """The trial table and what goes with it: models, and parameters or trial-wise values made elsewhere."""
+    """The trial table, its models, and parameters or trial-wise values made elsewhere."""
 
     study: Study
     trials: pd.DataFrame
@@ -41,161 +40,118 @@ class Behavior:
     values: pd.DataFrame | None = None
 
     @cached_property
-    def _reading(self) -> dict[str, Any]:
-        study = self.study
-        return {
-            "options": study.trials.options or None,
-            "reset": reset_columns(study),
-            "fit_by": study.learning.fit_by,
-        }
-
-    @cached_property
     def signals(self) -> dict[str, Signal]:
         """What is declared about the trial table's columns, derived ones included."""
-        return dict(STANDARD)
+        declared = self.models[0].signals if self.models else {}
+        return follow({**STANDARD, **declared}, later_formulas(self.study))
+
+    @cached_property
+    def own_reward(self) -> bool:
+        """As the study file says, or else as its models take the rewards."""
+        stated = self.study.trials.own_reward
+        if stated is not None:
+            return stated
+        return not self.models or any(credits_the_choice(x, self._arrays) for x in self.models)
+
+    @cached_property
+    def paradigm(self) -> Paradigm:
+        return study_paradigm(self.study, self.own_reward)
 
     @cached_property
     def task(self) -> Task:
-        return Task(self.trials, **self._reading)
+        response = self.models[0].response_model
+        return self.paradigm.task(self.trials, self.study.layout, response, self.own_reward)
 
-    def fit(
-        self,
-        model: LearningModel,
-        parameters: pd.DataFrame | None = None,
-        method: str | None = None,
-    ) -> BehaviorFit:
+    def fit(self, model: LearningModel, parameters: pd.DataFrame | None = None) -> BehaviorFit:
         """Fit a model, or replay these parameters."""
-        method = method or self.study.learning.method
-        return fit_behavior(
+        study = self.study
+        return fit_model(
             self.trials,
             model,
-            method,
-            prior_by=self.study.learning.prior_by,
-            parameters=parameters,
-            seed=self.study.seed,
-            **self._reading,
+            study.layout,
+            study.learning.method,
+            study.learning.prior_by,
+            parameters,
+            study.seed,
         )
 
     def fit_main(self) -> BehaviorFit:
+        main = self.models[0]
         if self.parameters is None:
-            return self.fit(self.models[0])
-        with located(self.study.learning.parameters):
-            return self.fit(self.models[0], self._given_parameters(self.parameters))
+            return self.fit(main)
+        learning = self.study.learning
+        with located(learning.parameters):
+            given = match_parameters(self.parameters, main.name, self.trials, learning.fit_by)
+            return self.fit(main, given)
 
     def rehearse(self) -> pd.DataFrame:
         """The complete trial table under arbitrary parameters, to find problems before any fit."""
-        if not self.models or self.parameters is not None:
-            return self.complete(self.fit_main() if self.models else None)
-        people = self.trials[["participant_id", *self.study.learning.fit_by]].drop_duplicates()
-        with located(self.study.path):
-            for model in self.models[::-1]:
-                check_rewards(model, self.trials["reward"].to_numpy())
-                fit = self.fit(
-                    model,
-                    people.assign(
-                        **{name: bounds.at(np.array(0.4)) for name, bounds in model.free.items()}
-                    ),
-                )
-        return self.complete(fit)
+        if not self.models:
+            return self.complete(None)
+        main, *others = self.models
+        fit = self._rehearse(main) if self.parameters is None else self.fit_main()
+        for model in others:
+            self._rehearse(model)
+        trials = self.complete(fit)
+        for name, signal in main.signals.items():
+            with located(f"{self.study.path}: the signal {name} of {main.name}"):
+                require("trial column", signal.columns, trials.columns)
+        return trials
 
     def complete(self, fit: BehaviorFit | None) -> pd.DataFrame:
-        """The trials with a fit's series, the values from elsewhere, and the derived columns."""
-        trials = (
-            self.trials
-            if fit is None
-            else add_columns(self.trials, {name: fit.trials[name] for name in fit.series})
-        )
+        """The trials with a fit's signals, the values from elsewhere, and the derived columns."""
+        series = fit.series if fit else []
+        trials = self.trials
+        if fit:
+            trials = add_columns(trials, {name: fit.trials[name] for name in series})
         if self.values is not None:
             with located(self.study.learning.values):
-                if fit and (both := set(fit.series) & set(self.values)):
-                    raise InputError(
-                        f"the model gives {listing(sorted(both))} too. Rename these columns, or remove `model`."
-                    )
-                timing = [
-                    x for event in self.study.events.values() for x in (event.onset, event.duration)
-                ]
-                ours = trials.columns.intersection(
-                    [*STRUCTURE, *timing]
-                )  # an exported table often repeats these
-                trials = add_columns(
-                    trials, join_values(trials, self.values.drop(columns=ours, errors="ignore"))
-                )
+                trials = add_columns(trials, self._imported(self.values, trials, series))
         with located(self.study.path):
             trials = derive(trials, later_formulas(self.study))
-        return trials[
-            [
-                *(name for name in FIRST if name in trials),
-                *(name for name in trials if name not in FIRST),
-            ]
-        ]
+        first = [name for name in self._leading_columns if name in trials]
+        return trials[[*first, *trials.columns.drop(first)]]
 
-    def _given_parameters(self, table: pd.DataFrame) -> pd.DataFrame:
-        """The main model's rows, with the levels of `fit_by` spelt as in the trials."""
-        if "model" in table and (table["model"] == self.models[0].name).any():
-            table = table[table["model"] == self.models[0].name]
-        require("column", self.study.learning.fit_by, table.columns)
-        spelling = {
-            key: {id_key(x): x for x in self.trials[key].unique()}
-            for key in self.study.learning.fit_by
-        }
-        return table.assign(
-            **{key: table[key].map(id_key).map(known) for key, known in spelling.items()}
-        )
+    @property
+    def _leading_columns(self) -> list[str]:
+        responses = ["choice", "response"] if self.study.trials.response else ["choice"]
+        labels = [name for kind in PARADIGMS.values() for name in kind.labels]
+        return [*TRIAL_KEYS, "onset", *responses, "reward", "value", "delta", "alpha", *labels]
+
+    @cached_property
+    def _arrays(self) -> TrialArrays:
+        return self.study.layout.encode(self.trials, self.models[0].response_model).arrays
+
+    def _rehearse(self, model: LearningModel) -> BehaviorFit:
+        learners = self.trials[self.study.layout.keys].drop_duplicates()
+        arbitrary = {name: bounds.at(REHEARSAL_SHARE) for name, bounds in model.free.items()}
+        with located(self.study.path):
+            check_outcomes(model, self._arrays)
+            model.response_model.check(model, self._arrays)
+            return self.fit(model, learners.assign(**arbitrary))
+
+    def _imported(
+        self, values: pd.DataFrame, trials: pd.DataFrame, series: list[str]
+    ) -> dict[str, np.ndarray]:
+        both = sorted(set(series) & set(values))
+        if both:
+            raise InputError(
+                f"the model gives {listing(both)} too. Rename these columns, or remove `model`."
+            )
+        timing = [x for event in self.study.events.values() for x in (event.onset, event.duration)]
+        # An exported table often repeats these.
+        ours = trials.columns.intersection([*STRUCTURE, *self.study.trials.roles, *timing])
+        return join_values(trials, values.drop(columns=ours, errors="ignore"))
 
 
 def load_behavior(study: Study, trials: pd.DataFrame) -> Behavior:
-    models, learning, ids = (
-        study_models(study),
-        study.learning,
-        list(trials["participant_id"].unique()),
-    )
-    parameters = values = None
+    models = study_models(study, trials)
+    learning = study.learning
+    ids = list(trials["participant_id"].unique())
+    parameters = None
     if learning.parameters:
         parameters = read_joined(learning.parameters, study, list(models[0].parameters), ids)
+    values = None
     if learning.values:
         values = read_joined(learning.values, study, [], ids, study.modulators)
     return Behavior(study, trials, models, parameters, values)
-
-
-def join_values(trials: pd.DataFrame, values: pd.DataFrame) -> dict[str, np.ndarray]:
-    """The columns of `values` in the order of `trials`, joined by key. Only missed trials may be absent."""
-    require("column", ["participant_id", "trial"], values.columns)
-    keys = [key for key in TRIAL_KEYS if key in values and values[key].notna().any()]
-    values = values[values["participant_id"].isin(trials["participant_id"])]
-    ours, theirs = (
-        pd.MultiIndex.from_frame(table[keys].apply(_key_labels)) for table in (trials, values)
-    )
-
-    def first(table: pd.DataFrame, bad: np.ndarray) -> str:
-        return f"{bad.sum()} trial(s), first " + ", ".join(
-            f"{key} {x}" for key, x in table[keys][bad].iloc[0].items()
-        )
-
-    if ours.has_duplicates:
-        raise InputError(
-            f"{listing(keys)} do not tell the trials apart. Add the columns run, session or task."
-        )
-    if theirs.has_duplicates:
-        raise InputError(
-            f"several rows are for {first(values, theirs.duplicated())}. Keep one each."
-        )
-    if (unmatched := ~theirs.isin(ours)).any():
-        raise InputError(
-            f"the study does not have {first(values, unmatched)}. Number trials as in behavior/trials.tsv."
-        )
-    position = theirs.get_indexer(ours)
-    if (absent := (position < 0) & ~trials["missed"].to_numpy(bool)).any():
-        raise InputError(
-            f"there is no row for {first(trials, absent)}. Add a row for every answered trial."
-        )
-    joined = (
-        values.drop(columns=TRIAL_KEYS, errors="ignore").reset_index(drop=True).reindex(position)
-    )
-    return {
-        name: column.mask(trials["missed"].to_numpy(bool)).to_numpy()
-        for name, column in joined.items()
-    }
-
-
-def _key_labels(column: pd.Series) -> pd.Series:
-    return column.map({label: id_key(label) for label in column.dropna().unique()})

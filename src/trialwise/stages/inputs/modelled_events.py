@@ -15,7 +15,7 @@ from trialwise.io.event_rows import Rows
 from trialwise.io.runs import Run
 from trialwise.io.scans import Scan
 from trialwise.labels import one_spelling
-from trialwise.stages.inputs.trial_table import identify_trials
+from trialwise.stages.inputs.trial_rows import identify_trials
 from trialwise.study.definition import Study
 from trialwise.study.sections import Event
 

@@ -1,0 +1,122 @@
+"""A number, such as a rating, a skin conductance response or a prediction."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from trialwise.behavior.arrays import TrialArrays
+from trialwise.behavior.engine import Learner, replay
+from trialwise.behavior.layout import Layout, refuse_rows
+from trialwise.behavior.model import LearningModel, Series
+from trialwise.behavior.parameters import Parameter, middle_sets
+from trialwise.behavior.responses.base import Response, without_choice_rule
+from trialwise.behavior.responses.nothing import Nothing
+from trialwise.behavior.trial import Trial
+from trialwise.errors import InputError
+
+STEEPEST = 4  # the steepest slope crosses the responses' range in a quarter of the values' range
+LEAST_NOISE = 1e-3  # of the responses' range
+HALF_LOG_2PI = 0.5 * np.log(2 * np.pi).item()
+
+
+class Number(Response):
+    """Gaussian around `intercept + slope * value`, with noise `sd`.
+
+    Chance is the person's own mean and SD.
+    """
+
+    name = "number"
+    columns = ("response",)
+    n_chance_parameters = 2
+    sampling_rounds = 3
+
+    def read(self, trials: pd.DataFrame) -> pd.DataFrame:
+        numbers = pd.to_numeric(trials["response"], errors="coerce").astype(float)
+        unreadable = trials["response"].notna() & ~np.isfinite(numbers)
+        problem = "the response is no number. Correct it, or leave it empty"
+        refuse_rows(trials, unreadable.to_numpy(), problem)
+        return trials.assign(response=numbers)
+
+    def took_place(self, trials: pd.DataFrame) -> np.ndarray:
+        """An outcome is learnt from even where no number was given."""
+        has_either = trials.filter(["response", "reward"]).notna().any(axis=1).to_numpy()
+        return super().took_place(trials) & has_either
+
+    def placeholders(self, trials: pd.DataFrame, layout: Layout) -> dict[str, Any]:
+        return {"response": np.arange(len(trials), dtype=float)}
+
+    def parameters(
+        self, model: LearningModel, trials: pd.DataFrame, layout: Layout
+    ) -> dict[str, Parameter]:
+        """The line and its noise are added, with ranges that suit the responses' own units."""
+        own = without_choice_rule(model)
+        arrays = layout.encode(trials, self).arrays
+        responses = _responses(arrays)[arrays.scored]
+        if len(np.unique(responses)) < 3:
+            raise InputError(
+                "the responses take fewer than three values, so they are not Gaussian. Name that "
+                "column as `choice`."
+            )
+        values = _typical_values(model.varied(own), arrays)
+        span = np.ptp(responses)
+        steepest = STEEPEST * span / np.ptp(values)
+        reach = steepest * np.abs(values).max() / 2
+        added = {
+            "intercept": _rounded(responses.min() - reach, responses.max() + reach),
+            "slope": _rounded(-steepest, steepest),
+            "sd": _rounded(LEAST_NOISE * span, span, log=True),
+        }
+        return own | {name: bounds for name, bounds in added.items() if name not in own}
+
+    def log_density(self, learner: Learner, trial: Trial) -> np.ndarray:
+        sd = learner.p.sd
+        z = (trial["response"] - _expected(learner, trial)) / sd
+        return -0.5 * z * z - np.log(sd) - HALF_LOG_2PI
+
+    def signals(self, learner: Learner, trial: Trial) -> Series:
+        return {"expected_response": _expected(learner, trial)}
+
+    def sample(
+        self, learner: Learner, trial: Trial, who: np.ndarray, rng: np.random.Generator
+    ) -> None:
+        drawn = rng.normal(_expected(learner, trial), learner.p.sd)[:, 0]
+        responses = trial.arrays.column("response")
+        rows = trial.arrays.row[trial.step]
+        answers = who & ~np.isnan(responses[rows])
+        responses[rows[answers]] = drawn[answers]
+
+    @np.errstate(divide="ignore")  # someone may always give the same number
+    def chance(self, arrays: TrialArrays) -> np.ndarray:
+        variance = np.var(_responses(arrays), axis=0, where=arrays.scored)
+        return -arrays.scored.sum(axis=0) * (HALF_LOG_2PI + 0.5 * np.log(variance) + 0.5)
+
+    def summary(self, trials: pd.DataFrame) -> pd.Series:
+        return trials["response"].astype(float)
+
+
+def _expected(learner: Learner, trial: Trial) -> np.ndarray:
+    return learner.p.intercept + learner.p.slope * learner.value(trial)
+
+
+def _responses(arrays: TrialArrays) -> np.ndarray:
+    """As floats, with shape (steps, people)."""
+    return arrays.column("response")[arrays.row]
+
+
+def _typical_values(model: LearningModel, arrays: TrialArrays) -> np.ndarray:
+    """The values that the model gives in the middle of its parameters' ranges."""
+    model.response_model = Nothing()
+    middle = middle_sets(model.parameters, arrays.n_people)
+    values = replay(model, arrays, middle).at_choice.get("value", np.empty(0))
+    values = values[np.isfinite(values)]
+    if len(np.unique(values)) < 2:
+        raise InputError(
+            f"the value of {model.name} never changes, so it cannot explain the responses. Check "
+            "the rewards. A model that does not learn in `state.q` must define `values`."
+        )
+    return values
+
+
+def _rounded(low: float, high: float, log: bool = False) -> Parameter:
+    return Parameter(float(f"{low:.6g}"), float(f"{high:.6g}"), log)
