@@ -1,5 +1,3 @@
-from functools import partial
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,7 +6,6 @@ from scipy.optimize import minimize
 from support import ROOT, public, read
 
 from trialwise import InputError, fit_behavior, run_study
-from trialwise.behavior.fitting import priors
 from trialwise.paradigms.reversal.decks import draw_population, simulate_decks
 
 
@@ -18,7 +15,7 @@ def decks():
 
 
 def constant_rate(trials, alpha, gamma):
-    """The log-likelihood and prediction errors of a Rescorla-Wagner learner, written the plain way."""
+    """The log-likelihood and prediction errors of a Rescorla-Wagner learner, written plainly."""
     q, total, deltas = dict.fromkeys("ABC", 0 * alpha * gamma), 0, []
     for row in trials.dropna(subset="choice").itertuples():
         total = (
@@ -44,22 +41,37 @@ def test_maximum_equals_scipys(decks):
         assert row.bic == pytest.approx(2 * np.log(own["choice"].count()) - 2 * row.log_likelihood)
 
 
-def test_posterior_mean_equals_integration_on_a_grid(decks, monkeypatch):
-    monkeypatch.setattr(
-        priors, "learn_histograms", partial(priors.learn_histograms, n_steps=0)
-    )  # a flat prior
-    own = decks[decks["participant_id"] == "sub-02"]
-    alpha, gamma = np.meshgrid(
-        np.linspace(0.01, 0.9, 201)[1::2], np.geomspace(0.001, 20, 401)[1::2]
-    )
-    log_likelihood, deltas = constant_rate(own, alpha, gamma)
-    weight = np.exp(log_likelihood) / np.exp(log_likelihood).sum()
-    fit = fit_behavior(own, "rescorla_wagner")
-    assert_allclose(fit.parameters.loc[0, "alpha"], (weight * alpha).sum(), atol=0.005)
-    assert_allclose(
-        np.log(fit.parameters.loc[0, "gamma"]), (weight * np.log(gamma)).sum(), atol=0.01
-    )
-    assert_allclose(fit.trials["delta"].dropna(), (deltas * weight).sum(axis=(1, 2)), atol=0.01)
+def test_the_default_posterior_equals_empirical_bayes_on_a_grid():
+    """Ten steps of EM for a histogram of 24 bins on each parameter, by summing over a grid."""
+    people = pd.DataFrame({"participant_id": range(12), "alpha": 0.3, "gamma": 1.5})
+    trials = simulate_decks(people, "rescorla_wagner", n_runs=1, n_trials=60)
+    shares = (np.arange(24 * 6) + 0.5) / (24 * 6)
+    alpha, gamma = np.meshgrid(0.01 + 0.89 * shares, 0.001 * 20_000**shares, indexing="ij")
+    found = [constant_rate(own, alpha, gamma) for _, own in trials.groupby("participant_id")]
+    likelihood = np.exp([log_likelihood for log_likelihood, _ in found])
+
+    def normalised(weights):
+        return weights / weights.sum(axis=(1, 2), keepdims=True)
+
+    def histogram(marginal):
+        return np.repeat(marginal.reshape(24, 6).sum(axis=1) + 0.001, 6)
+
+    flat = weights = normalised(likelihood)
+    for _ in range(10):
+        population = weights.mean(axis=0)
+        prior = np.outer(histogram(population.sum(axis=1)), histogram(population.sum(axis=0)))
+        weights = normalised(likelihood * prior)
+
+    # Everyone shares one set of quasi-random numbers, so its error averages out only over seeds.
+    fits = [fit_behavior(trials, "rescorla_wagner", seed=seed) for seed in range(48)]
+    alphas = (weights * alpha).sum(axis=(1, 2))
+    assert np.abs((flat * alpha).sum(axis=(1, 2)) - alphas).max() > 0.1  # the prior matters
+    assert_allclose(np.mean([x.parameters["alpha"] for x in fits], axis=0), alphas, atol=0.005)
+    log_gammas = np.mean([np.log(x.parameters["gamma"]) for x in fits], axis=0)
+    assert_allclose(log_gammas, (weights * np.log(gamma)).sum(axis=(1, 2)), atol=0.01)
+    deltas = [(own * w).sum(axis=(1, 2)) for (_, own), w in zip(found, weights, strict=True)]
+    mean_deltas = np.mean([x.trials["delta"].dropna() for x in fits], axis=0)
+    assert_allclose(mean_deltas, np.concatenate(deltas), atol=0.01)
 
 
 def test_log_likelihood_is_the_maximum_under_every_method(decks):
