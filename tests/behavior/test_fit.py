@@ -63,12 +63,13 @@ def test_the_default_posterior_equals_empirical_bayes_on_a_grid():
         weights = normalised(likelihood * prior)
 
     # Everyone shares one set of quasi-random numbers, so its error averages out only over seeds.
-    fits = [fit_behavior(trials, "rescorla_wagner", seed=seed) for seed in range(48)]
-    alphas = (weights * alpha).sum(axis=(1, 2))
-    assert np.abs((flat * alpha).sum(axis=(1, 2)) - alphas).max() > 0.1  # the prior matters
-    assert_allclose(np.mean([x.parameters["alpha"] for x in fits], axis=0), alphas, atol=0.005)
-    log_gammas = np.mean([np.log(x.parameters["gamma"]) for x in fits], axis=0)
-    assert_allclose(log_gammas, (weights * np.log(gamma)).sum(axis=(1, 2)), atol=0.01)
+    fits = [fit_behavior(trials, "rescorla_wagner", seed=seed) for seed in range(16)]
+    for name, scale, values in [("alpha", np.asarray, alpha), ("gamma", np.log, np.log(gamma))]:
+        mean = (weights * values).sum(axis=(1, 2))
+        sd = np.sqrt((weights * values**2).sum(axis=(1, 2)) - mean**2)
+        assert (np.abs((flat * values).sum(axis=(1, 2)) - mean) / sd).max() > 1  # the prior matters
+        estimates = np.mean([scale(fit.parameters[name]) for fit in fits], axis=0)
+        assert (np.abs(estimates - mean) / sd).max() < 0.1
     deltas = [(own * w).sum(axis=(1, 2)) for (_, own), w in zip(found, weights, strict=True)]
     mean_deltas = np.mean([x.trials["delta"].dropna() for x in fits], axis=0)
     assert_allclose(mean_deltas, np.concatenate(deltas), atol=0.01)

@@ -7,7 +7,7 @@ import pandas as pd
 
 from trialwise.errors import InputError
 from trialwise.io.cells import is_among, row_name, select, to_numbers
-from trialwise.io.rows import Rows
+from trialwise.io.event_rows import Rows
 from trialwise.labels import match_key
 from trialwise.study.definition import Study
 

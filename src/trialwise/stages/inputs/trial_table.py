@@ -6,7 +6,7 @@ import pandas as pd
 from trialwise.errors import InputError, listing, require
 from trialwise.expressions import names_in
 from trialwise.io.cells import is_among, row_name, select, to_numbers
-from trialwise.io.rows import Rows
+from trialwise.io.event_rows import Rows
 from trialwise.io.runs import RUN_KEYS
 from trialwise.labels import match_key
 from trialwise.stages.inputs.new_columns import add_columns, derive
