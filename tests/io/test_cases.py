@@ -86,6 +86,7 @@ def test_values_from_elsewhere_are_joined_by_key(tiny):
     assert joined["theirs"].equals(trials["pe"].mask(trials["missed"]))
     for wrong, part in [
         (values[1:], "no row for 1 trial"),
+        (values[:0], "a header but no rows"),
         (values.assign(trial=values["trial"] - 1), "does not have"),
     ]:
         write(wrong, path)
@@ -173,6 +174,14 @@ def test_cosines_and_high_pass_are_one_drift_basis(tiny):
 def test_confounds_of_another_length(tiny):
     edit(tiny.confounds(), lambda table: table[:-1])
     assert_refused(tiny, tiny.confounds(), "79 rows", tiny.bold(), "80 volumes")
+
+
+def test_an_empty_motion_file(tiny):
+    (tiny.root / "rp_1.txt").touch()
+    row = {"participant_id": "01", "events": tiny.events(), "bold": tiny.bold(), "t_r": 2}
+    write(pd.DataFrame([row | {"confounds": "rp_1.txt"}]), tiny.root / "runs.tsv")
+    tiny.replace('task = "t"', 'runs = "bids/runs.tsv"')
+    assert_refused(tiny, "rp_1.txt has 0 rows")
 
 
 def test_extra_entities_are_matched_and_real_ambiguity_is_listed(tiny):

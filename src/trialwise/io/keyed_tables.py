@@ -35,6 +35,8 @@ def read_joined(
     """A table of parameters or trial-wise values made elsewhere, with numbers as numbers."""
     fit_by = study.learning.fit_by
     table = read_keyed(path, study, ["trial", *numeric, *spellings, *fit_by], ids)
+    if table.empty:
+        raise InputError(f"{path}: the file has a header but no rows. Fill it in.")
     keys = {*RUN_KEYS, "trial", *fit_by}
     with located(path):
         values = {
