@@ -4,7 +4,7 @@ import json
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
@@ -51,11 +51,10 @@ class Origin:
 
 @dataclass
 class Draft:
-    """A result's files while they are being written. `facts` go into its record."""
+    """A result's files while they are being written."""
 
     folder: Path
     provenance: dict[str, Any]
-    facts: dict[str, Any] = field(default_factory=dict)
 
     def path(self, name: str) -> Path:
         (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
@@ -193,55 +192,38 @@ class Outputs:
         with self.lock(name):
             if self.is_current(name, origin.key):
                 return False
-            with self.writing(
-                name, origin.key, origin.settings, origin.sources, origin.upstream
-            ) as draft:
-                if facts := write(draft):
-                    draft.facts = facts.model_dump()
-        return True
-
-    @contextmanager
-    def writing(
-        self,
-        name: str,
-        key: str,
-        settings: Mapping[str, Any],
-        sources: Iterable[Path | str] = (),
-        upstream: Iterable[str] = (),
-    ) -> Iterator[Draft]:
-        """Replace a result. Its files appear only once all are whole, and its key is set last."""
-        provenance = {
-            "Settings": settings,
-            "Versions": versions(),
-            "Sources": [str(path) for path in sources],
-        }
-        with self.lock(name):
+            provenance = {
+                "Settings": origin.settings,
+                "Versions": versions(),
+                "Sources": [str(path) for path in origin.sources],
+            }
             draft = Draft(self.root / PRIVATE / "drafts" / name, provenance)
             shutil.rmtree(draft.folder, ignore_errors=True)
             try:
-                yield draft
-                paths = sorted(path for path in draft.folder.rglob("*") if path.is_file())
-                files = {
-                    path.relative_to(draft.folder).as_posix(): fingerprint(path) for path in paths
-                }
-                self.remove(name)
-                self._write_json(
-                    self._record_path(name), {"Files": files}
-                )  # so that a killed run's files are found
-                for file in files:
-                    (self.root / file).parent.mkdir(parents=True, exist_ok=True)
-                    (draft.folder / file).replace(self.root / file)
-                made_from = {other: self.key(other) for other in upstream}
-                record = {
-                    "Key": key,
-                    **provenance,
-                    "Upstream": made_from,
-                    "Facts": draft.facts,
-                    "Files": files,
-                }
-                self._write_json(self._record_path(name), record)
+                facts = write(draft)
+                self._publish(name, origin, draft, facts or Facts())
             finally:
                 shutil.rmtree(draft.folder, ignore_errors=True)
+        return True
+
+    def _publish(self, name: str, origin: Origin, draft: Draft, facts: Facts) -> None:
+        """Replace a result. Its files appear only once all are whole, and its key is set last."""
+        paths = sorted(path for path in draft.folder.rglob("*") if path.is_file())
+        files = {path.relative_to(draft.folder).as_posix(): fingerprint(path) for path in paths}
+        self.remove(name)
+        # The files are listed first, so that those of a killed run are found.
+        self._write_json(self._record_path(name), {"Files": files})
+        for file in files:
+            (self.root / file).parent.mkdir(parents=True, exist_ok=True)
+            (draft.folder / file).replace(self.root / file)
+        record = {
+            "Key": origin.key,
+            **draft.provenance,
+            "Upstream": {other: self.key(other) for other in origin.upstream},
+            "Facts": facts.model_dump(),
+            "Files": files,
+        }
+        self._write_json(self._record_path(name), record)
 
     def remove(self, name: str) -> None:
         """Delete the files that a result's record lists, and nothing else."""
