@@ -4,11 +4,12 @@ import nibabel as nib
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 from scipy import stats
 from support import Tiny, read, write
 
-from trialwise import compare_groups, compare_maps
+from trialwise import compare_groups, compare_maps, plot_effects
 from trialwise.group.genetics import code_genotypes, logistic_test
 from trialwise.group.sample import chi_square, describe, median_split
 from trialwise.labels import Difference
@@ -151,3 +152,11 @@ def test_a_group_called_all_is_not_everyone(people):
     assert found["estimate"]["pearson", "all"] == pytest.approx(
         people["age"].corr(people["effect"])
     )
+
+
+@pytest.mark.parametrize("names", [["all", "aml"], [EARLY, LATE]], ids=str)
+def test_each_groups_bar_shows_its_own_test(people, rng, names):
+    betas = people.assign(roi="vs", group=np.repeat(names, 10), variance=rng.lognormal(size=20))
+    tests = compare_groups(betas, by="group", tests="one_sample", plain=False)
+    ax = plot_effects(betas, tests, "group", ax=Figure().subplots())
+    assert_allclose([bar.get_height() for bar in ax.patches], tests["estimate"][1:])

@@ -7,6 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from trialwise.drawing import COLOURS, GUIDE, mean_and_margin, plain, prepare, styled_groups
+from trialwise.group.hypotheses import Groups
 from trialwise.group.significance import SIGNIFICANCE
 
 BAR_SPACE = 0.8  # of a region's place on the axis, shared by its groups' bars
@@ -56,10 +57,11 @@ def plot_effects(
     width = BAR_SPACE / max(len(groups), 1)
     interval_ends = [0.0]
     for number, (name, members, style) in enumerate(groups):
+        tested = str(Groups(by, (name,)) if by else Groups())
         for place, region in enumerate(regions):
             rows = members[members["roi"] == region]
             x = place - BAR_SPACE / 2 + width * (number + 0.5)
-            mean, margin = _tested_mean(tests, region, name) or mean_and_margin(rows["effect"])
+            mean, margin = _tested_mean(tests, region, tested) or mean_and_margin(rows["effect"])
             ax.bar(x, mean, 0.9 * width, color=style["color"], alpha=0.25)
             ax.errorbar(x, mean, margin, color="black", linewidth=1.4, capsize=3, zorder=3)
             is_in_legend = by and place == 0
