@@ -85,6 +85,13 @@ def test_text_stays_text_in_a_spreadsheet(tmp_path):
     pd.testing.assert_frame_equal(read_output(path), table)
 
 
+def test_labels_that_look_like_numbers_are_read_back_as_text(tmp_path):
+    labels = {name: ["01", "1"] for name in ("run", "choice", "best", "instructed", "site")}
+    table = pd.DataFrame(labels | {"reward": [0.5, 1]})
+    write_table(table, tmp_path / "table.tsv")
+    pd.testing.assert_frame_equal(read_output(tmp_path / "table.tsv", text=["site"]), table)
+
+
 def test_each_programs_motion_file_gives_the_same_motion(tmp_path, rng):
     motion = rng.normal(0, [0.1] * 3 + [0.002] * 3, (20, 6))
     files = {

@@ -8,13 +8,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from trialwise.study.paradigm_keys import OPTION_ROLES
+
 FLOAT_FORMAT = "%.12g"
 GUARD = "'"
 # The start of text that a spreadsheet would run, or that begins with the guard itself.
 NEEDS_GUARD = re.compile(r"^(?=[=+\-@\t\r'])(?![+-]?\d*\.?\d+$)")
 # Columns that hold labels in every table, even where those look like numbers.
-LABELS = ("participant_id", "session", "task", "run", "roi", "groups", "choice", "offered")
-TASK_LABELS = ("best", "instructed")
+KEYS = ("participant_id", "session", "task", "run", "roi", "groups")
+OPTIONS = ("choice", "offered", "best", *OPTION_ROLES)
 
 
 def write_table(table: pd.DataFrame, path: Path) -> None:
@@ -50,7 +52,7 @@ def read_output(path: Path, text: Iterable[str] = ()) -> pd.DataFrame:
         sep="\t",
         na_values=["n/a"],
         keep_default_na=False,
-        dtype=dict.fromkeys([*LABELS, *TASK_LABELS, *text], "str"),
+        dtype=dict.fromkeys([*KEYS, *OPTIONS, *text], "str"),
         low_memory=False,
     )
     unguarded = {
