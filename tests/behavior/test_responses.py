@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 from scipy.optimize import minimize_scalar
 from scipy.special import expit
-from support import ROOT
+from support import ROOT, public, read
 
 from trialwise import InputError, compare_models, fit_behavior, simulate_behavior
 
@@ -166,3 +166,12 @@ def test_discounting_needs_no_reward(rng):
     assert_allclose(trials["value"], later.where(trials["choice"] == 1, 20))
     assert_allclose(trials["p_choice"], expit(0.5 * (later - 20) * (2 * trials["choice"] - 1)))
     assert_allclose(fit_behavior(trials, Discounting).parameters["k"], people["k"], rtol=0.15)
+
+
+def test_real_discounting_reaches_the_known_maximum():
+    paths = sorted(public("ds002843").glob("sub-*/ses-*/func/*itc*_events.tsv"))
+    tables = [read(x).assign(participant_id=x.parts[-4], session=x.parts[-3]) for x in paths]
+    trials = pd.concat([table for table in tables if len(table)], ignore_index=True)
+    trials = trials.rename(columns={"choseAccept": "choice", "Delay": "delay"})
+    fit = fit_behavior(trials.assign(sooner_amount=20), Discounting, "mle", fit_by="session")
+    assert fit.parameters["log_likelihood"].sum() == pytest.approx(-8348.43, abs=0.05)
