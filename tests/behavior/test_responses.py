@@ -170,8 +170,9 @@ def test_discounting_needs_no_reward(rng):
 
 def test_real_discounting_reaches_the_known_maximum():
     paths = sorted(public("ds002843").glob("sub-*/ses-*/func/*itc*_events.tsv"))
+    paths = [path for path in paths if "sub-dmp0330" not in path.parts]  # as in the reference
     tables = [read(x).assign(participant_id=x.parts[-4], session=x.parts[-3]) for x in paths]
-    trials = pd.concat([table for table in tables if len(table)], ignore_index=True)
+    trials = pd.concat(tables, ignore_index=True)
     trials = trials.rename(columns={"choseAccept": "choice", "Delay": "delay"})
     fit = fit_behavior(trials.assign(sooner_amount=20), Discounting, "mle", fit_by="session")
     assert fit.parameters["log_likelihood"].sum() == pytest.approx(-8348.43, abs=0.05)
