@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from trialwise.behavior.recovery import N_PREDICTED
 from trialwise.io import names
 from trialwise.labels import file_label
-from trialwise.paradigms.catalog import PARADIGMS
+from trialwise.paradigms.registry import PARADIGMS
 from trialwise.records.behavior_facts import FITS, FitFacts
 from trialwise.report import plots
 from trialwise.report.gallery import Gallery, Panel

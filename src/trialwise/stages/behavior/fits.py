@@ -18,7 +18,7 @@ from trialwise.io import names
 from trialwise.io.columns import known_columns
 from trialwise.io.fingerprints import digest
 from trialwise.io.outputs import PRIVATE, Draft, Origin
-from trialwise.paradigms.catalog import PARADIGM_COLUMNS
+from trialwise.paradigms.registry import PARADIGM_COLUMNS
 from trialwise.records.behavior_facts import FITS, FitFacts, ModelFacts
 from trialwise.stages.inputs.learning import Behavior, load_behavior
 from trialwise.stages.inputs.new_columns import later_formulas

@@ -7,8 +7,8 @@ from trialwise.group.sample import describe
 from trialwise.io import names
 from trialwise.io.fingerprints import digest
 from trialwise.io.outputs import Draft, Origin
-from trialwise.paradigms.catalog import study_paradigm
 from trialwise.paradigms.generic import Paradigm
+from trialwise.paradigms.registry import study_paradigm
 from trialwise.records.behavior_facts import FITS, MEASURES, FitFacts, MeasureFacts
 from trialwise.stages.behavior.fits import SECTIONS, main_parameters
 from trialwise.stages.behavior.group_tests import behavior_tests, demographic_columns

@@ -16,8 +16,8 @@ from trialwise.behavior.rewards import check_outcomes, credits_the_choice
 from trialwise.behavior.signals import STANDARD, Signal
 from trialwise.errors import InputError, listing, located, require
 from trialwise.io.keyed_tables import read_joined
-from trialwise.paradigms.catalog import PARADIGMS, study_paradigm
 from trialwise.paradigms.generic import Paradigm
+from trialwise.paradigms.registry import PARADIGMS, study_paradigm
 from trialwise.stages.inputs.imported import join_values, match_parameters
 from trialwise.stages.inputs.new_columns import add_columns, derive, later_formulas
 from trialwise.stages.inputs.trial_table import TRIAL_KEYS

@@ -8,7 +8,7 @@ from trialwise.behavior.layout import split_offer
 from trialwise.errors import InputError
 from trialwise.io.cells import infer_numbers
 from trialwise.labels import match_key, one_spelling
-from trialwise.paradigms.catalog import label_trials
+from trialwise.paradigms.registry import label_trials
 from trialwise.stages.inputs.new_columns import add_columns, derive, later_formulas
 from trialwise.stages.inputs.trial_table import TRIAL_KEYS
 from trialwise.study.definition import Study

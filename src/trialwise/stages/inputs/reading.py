@@ -10,8 +10,8 @@ from trialwise.group.hypotheses import list_hypotheses
 from trialwise.io.dataset import read_dataset
 from trialwise.io.runs import Run
 from trialwise.labels import id_key
-from trialwise.paradigms.catalog import study_paradigm
 from trialwise.paradigms.generic import Exclusion, Paradigm
+from trialwise.paradigms.registry import study_paradigm
 from trialwise.stages.inputs.exclusions import apply_rules, unusable
 from trialwise.stages.inputs.gathered import Inputs
 from trialwise.stages.inputs.learning import Behavior, load_behavior
