@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 
 from trialwise import run_study
+from trialwise.io.columns import NOT_OURS
 from trialwise.simulate.bold import event_response
 from trialwise.simulate.noise import arma_noise
 
@@ -40,6 +41,20 @@ def write(table, path):
 
 def edit(path, change):
     write(change(read(path)), path)
+
+
+def undescribed(out, *inputs):
+    """The columns of all tables that a sidecar omits, or wrongly takes for the study's own."""
+    theirs = {name for path in inputs for name in pd.read_csv(path, sep=None, engine="python")}
+    theirs |= {f"original_{name}" for name in theirs}
+    found = set()
+    for path in out.glob("[!.]*/**/*.tsv"):
+        sidecar = json.loads(path.with_suffix(".json").read_text("utf-8"))
+        for name in read(path, nrows=0).columns.difference(["task", "session"]):
+            description = sidecar.get(name, {}).get("Description")
+            if not description or (description == NOT_OURS and name not in theirs):
+                found.add(name)
+    return found
 
 
 class Tiny:

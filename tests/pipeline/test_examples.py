@@ -5,7 +5,7 @@ import runpy
 import nibabel as nib
 import numpy as np
 import pytest
-from support import ROOT, public, read
+from support import ROOT, public, read, undescribed
 
 from trialwise import InputError, run_study
 from trialwise.cli import main
@@ -35,6 +35,7 @@ def test_doll2011(tmp_path, monkeypatch):
     parameters, trials, tests = behavior(tmp_path, config, tmp_path)
     assert set(parameters["n_trials"]) == {90, 180}
     assert trials["excluded"].any()
+    assert undescribed(tmp_path / "out", tmp_path / "simulated_trials.csv") == set()
     assert {
         "hardy_weinberg",
         "logistic",

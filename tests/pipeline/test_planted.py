@@ -1,13 +1,12 @@
 """Whole simulated studies. Their signals come from closed forms, not from the design code."""
 
-import json
 import subprocess
 import sys
 
 import nibabel as nib
 import numpy as np
 import pytest
-from support import ROOT, read
+from support import ROOT, read, undescribed
 
 from trialwise import run_study, simulate_study
 
@@ -122,14 +121,7 @@ def test_the_demo_runs_from_a_wheel_without_the_network(tmp_path):
     assert done.returncode == 0, done.stderr
     out = tmp_path / "demo/results"
     assert done.stdout == f"Report: {out / 'report.html'}\n"
-    for name in (
-        "behavior/parameters",
-        "behavior/trials",
-        "sub-01/sub-01_roi_betas",
-        "group/roi_tests",
-        "group/exclusions",
-    ):
-        assert set(read(out / f"{name}.tsv")) < set(json.loads((out / f"{name}.json").read_text()))
+    assert undescribed(out, next(tmp_path.glob("demo/bids/sub-01/func/*_events.tsv"))) == set()
     row = read(out / "group/roi_tests.tsv").query(
         "contrast == 'outcome_x_delta' and roi == 'vs' and test == 'two_sample'"
     )

@@ -1,4 +1,4 @@
-"""The names of the output files, from the output folder."""
+"""The names of the output files, from the output folder. Paradigms name their own tables."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -7,18 +7,11 @@ from typing import NamedTuple
 from trialwise.labels import Difference, file_label
 from trialwise.study.definition import Study
 
+PRIVATE = ".trialwise"  # files that only trialwise reads
 PARAMETERS = "behavior/parameters.tsv"
 TRIALS = "behavior/trials.tsv"
-CALIBRATION = ".trialwise/alpha_gains.npz"
 COMPARISON = "behavior/model_comparison.tsv"
-MEASURES = {
-    "people": "behavior/measures.tsv",
-    "curves": "behavior/shift_curves.tsv",
-    "iterations": "behavior/iterations.tsv",
-    "blocks": "behavior/blocks.tsv",
-    "final_values": "behavior/final_values.tsv",
-}
-NULL_CURVES = "behavior/constant_rate_curves.tsv"
+MEASURES = "behavior/measures.tsv"
 PREDICTIONS = "behavior/learning_curve.tsv"
 RECOVERY = "behavior/recovery.tsv"
 RECOVERED_PARAMETERS = "behavior/recovered_parameters.tsv"
@@ -93,9 +86,13 @@ def group_map_sidecar(stem: str) -> str:
     return f"{stem}_statmap.json"
 
 
+def calibration(number: int) -> str:
+    return f"{PRIVATE}/gains/{number}.npz"
+
+
 def own_trials(participant_id: str) -> str:
     """A participant's rows of the trial table, so that nobody's job reads everyone's."""
-    return f".trialwise/trials/{participant_id}.tsv"
+    return f"{PRIVATE}/trials/{participant_id}.tsv"
 
 
 @dataclass(frozen=True)

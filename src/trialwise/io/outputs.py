@@ -1,4 +1,4 @@
-"""The output folder. Each result is a set of files and a record of what made them, and it changes as a whole."""
+"""The output folder. A result is some files and a record of their making, replaced as a whole."""
 
 import json
 import shutil
@@ -9,24 +9,22 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 
-import numpy as np
 import pandas as pd
 from filelock import FileLock, Timeout
 from pydantic import BaseModel, ConfigDict
 
 from trialwise import __version__
 from trialwise.errors import InputError
-from trialwise.io.columns import describe_columns
+from trialwise.io.draft import Draft
 from trialwise.io.fingerprints import fingerprint, versions
-from trialwise.io.images import write_image
-from trialwise.io.tsv import read_output, write_table
+from trialwise.io.names import PRIVATE
+from trialwise.io.tsv import GUARD, read_output
 
 FORMAT = 1
-PRIVATE = ".trialwise"
 
 
 class Facts(BaseModel):
-    """What a result tells later stages besides its files. Each stage has a subclass in `records`."""
+    """What a result tells later stages besides its files. Its subclasses are in `records`."""
 
     model_config = ConfigDict(frozen=True)
 
@@ -49,47 +47,6 @@ class Origin:
     upstream: Iterable[str] = ()
 
 
-@dataclass
-class Draft:
-    """A result's files while they are being written."""
-
-    folder: Path
-    provenance: dict[str, Any]
-
-    def path(self, name: str) -> Path:
-        (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
-        return self.folder / name
-
-    def text(self, name: str, content: str) -> None:
-        self.path(name).write_text(content, "utf-8")
-
-    def sidecar(self, name: str, **content: Any) -> None:
-        self.text(name, json.dumps(content | self.provenance, indent=1, default=str))
-
-    def table(
-        self,
-        name: str,
-        table: pd.DataFrame,
-        other_columns: str = "From the study's own tables.",
-        **extra: Any,
-    ) -> None:
-        write_table(table, self.path(name))
-        if not name.startswith(PRIVATE):
-            # pybids refuses a sidecar with a key that is also an entity of the file's name.
-            entities = [
-                key for key, label in (("task", "_task-"), ("session", "_ses-")) if label in name
-            ]
-            described = table.columns.difference(entities, sort=False)
-            self.sidecar(
-                name.removesuffix(".tsv") + ".json",
-                **describe_columns(described, other_columns),
-                **extra,
-            )
-
-    def image(self, name: str, data: np.ndarray, affine: np.ndarray, is_mni: bool) -> None:
-        write_image(data, affine, self.path(name), is_mni)
-
-
 @dataclass(frozen=True)
 class Outputs:
     root: Path
@@ -102,13 +59,15 @@ class Outputs:
         others = [path for path in self.root.glob("*") if not path.name.startswith(".")]
         if others and not (self.root / PRIVATE).is_dir() and not _describes_ours(description):
             raise InputError(
-                f"{self.root}: this folder holds files that trialwise did not write. Give a new or empty one."
+                f"{self.root}: this folder holds files that trialwise did not write. Give a new or "
+                "empty one."
             )
         (self.root / PRIVATE).mkdir(parents=True, exist_ok=True)
         with self.lock("description"):
             if _read_json(description).get("FormatVersion", FORMAT) > FORMAT:
                 raise InputError(
-                    f"{self.root}: a newer trialwise wrote this folder. Upgrade, or give another folder."
+                    f"{self.root}: a newer trialwise wrote this folder. Upgrade, or give another "
+                    "folder."
                 )
             content = {
                 "Name": "trialwise results",
@@ -126,66 +85,56 @@ class Outputs:
 
     @contextmanager
     def work_folder(self, parent: Path | None = None) -> Iterator[Path]:
-        """A folder for one run's temporary files. Those that killed runs left in the output folder are cleared."""
-        parent = parent or self.root / PRIVATE / "work"
+        """A folder for one run's temporary files. Those that killed runs left are cleared."""
+        usual = self.root / PRIVATE / "work"
+        parent = parent or usual
         parent.mkdir(parents=True, exist_ok=True)
         with ExitStack() as stack:
             with self.lock("work"):
-                for old in (self.root / PRIVATE / "work").glob("*"):
+                for old in usual.glob("*"):
                     with suppress(Timeout), FileLock(old / "in_use", blocking=False):
                         shutil.rmtree(old, ignore_errors=True)
-                folder = Path(
-                    stack.enter_context(
-                        TemporaryDirectory(
-                            prefix="trialwise_", dir=parent, ignore_cleanup_errors=True
-                        )
-                    )
-                )
+                new = TemporaryDirectory(None, "trialwise_", parent, ignore_cleanup_errors=True)
+                folder = Path(stack.enter_context(new))
                 stack.enter_context(FileLock(folder / "in_use"))
             yield folder
 
-    def record(self, name: str) -> dict[str, Any]:
-        return _read_json(self._record_path(name))
-
     def facts(self, name: str, kind: type[SomeFacts]) -> SomeFacts:
-        return kind.model_validate(self.record(name)["Facts"])
+        return kind.model_validate(self._record(name)["Facts"])
 
     def settings(self, name: str) -> dict[str, Any]:
         """The sections of the study file that a result was made with; empty if there is none."""
-        return self.record(name).get("Settings", {})
+        return self._record(name).get("Settings", {})
 
     def versions(self, name: str) -> dict[str, str]:
         """Those of the packages that made a result."""
-        return self.record(name).get("Versions", {})
+        return self._record(name).get("Versions", {})
 
     def upstream(self, name: str) -> dict[str, str]:
         """The results that this one was made from, with the keys that they had."""
-        return self.record(name).get("Upstream", {})
+        return self._record(name).get("Upstream", {})
 
     def names(self, pattern: str) -> list[str]:
         return sorted(path.stem for path in (self.root / "provenance").glob(f"{pattern}.json"))
 
     def key(self, name: str) -> str | None:
-        return self.record(name).get("Key")
+        return self._record(name).get("Key")
 
     def is_current(self, name: str, key: str | None) -> bool:
-        """Whether the result was made from what `key` stands for, and all its files are as they were written."""
-        record = self.record(name)
-        files = record.get("Files", {})
-        return (
-            bool(key)
-            and record.get("Key") == key
-            and all(fingerprint(self.root / x) == files[x] for x in files)
-        )
+        """Whether the result has this key, and all its files are as they were written."""
+        record = self._record(name)
+        if not key or record.get("Key") != key:
+            return False
+        written = record["Files"].items()
+        return all(fingerprint(self.root / file) == content for file, content in written)
 
     def table(self, name: str, text: Iterable[str] = ()) -> pd.DataFrame:
         return read_output(self.root / name, text)
 
     def numbers(self, name: str) -> pd.DataFrame:
         """A design or series, whose columns may have any name."""
-        return pd.read_csv(self.root / name, sep="\t", dtype=float).rename(
-            columns=lambda x: x.removeprefix("'")
-        )
+        table = pd.read_csv(self.root / name, sep="\t", dtype=float)
+        return table.rename(columns=lambda column: column.removeprefix(GUARD))
 
     def update(self, name: str, origin: Origin, write: Callable[[Draft], Facts | None]) -> bool:
         """Make a result with `write`, unless it is current. Returns whether it had to be made."""
@@ -228,7 +177,7 @@ class Outputs:
     def remove(self, name: str) -> None:
         """Delete the files that a result's record lists, and nothing else."""
         with self.lock(name):
-            for file in self.record(name).get("Files", {}):
+            for file in self._record(name).get("Files", {}):
                 if ".." not in Path(file).parts and not Path(file).is_absolute():
                     (self.root / file).unlink(missing_ok=True)
             self._record_path(name).unlink(missing_ok=True)
@@ -237,11 +186,11 @@ class Outputs:
         """Remove, in order, each result that was made from another that has since changed."""
         for name in names:
             with self.lock(name):
-                if any(
-                    self.key(other) != key
-                    for other, key in self.record(name).get("Upstream", {}).items()
-                ):
+                if any(self.key(other) != key for other, key in self.upstream(name).items()):
                     self.remove(name)
+
+    def _record(self, name: str) -> dict[str, Any]:
+        return _read_json(self._record_path(name))
 
     def _record_path(self, name: str) -> Path:
         return self.root / "provenance" / f"{name}.json"

@@ -11,6 +11,7 @@ from trialwise.study.definition import Study
 
 # In the order in which they are tried, where a study names none.
 PARADIGMS: dict[str, type[Paradigm]] = {kind.name: kind for kind in (Reversal, Selection, Paradigm)}
+PARADIGM_LABELS = [name for kind in PARADIGMS.values() for name in kind.labels]
 PARADIGM_COLUMNS = {name: text for x in PARADIGMS.values() for name, text in x.columns.items()}
 
 

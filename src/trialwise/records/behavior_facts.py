@@ -29,6 +29,7 @@ class FitFacts(Facts):
     response: str | None  # the kind that the models explain
     own_reward: bool
     calibrations: dict[str, str]  # the file of each signal that has one
+    meanings: dict[str, str]  # of the trial table's columns that are not standard
 
 
 class MeasureFacts(Facts):

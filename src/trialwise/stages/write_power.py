@@ -6,8 +6,9 @@ from typing import Any
 import pandas as pd
 
 from trialwise.io import names
+from trialwise.io.draft import Draft
 from trialwise.io.fingerprints import digest
-from trialwise.io.outputs import Draft, Origin, Outputs
+from trialwise.io.outputs import Origin, Outputs
 from trialwise.report.figures import to_svg
 from trialwise.report.plots import plot_power
 from trialwise.simulate.power import estimate_power

@@ -3,8 +3,9 @@
 from functools import partial
 
 from trialwise.io import names
+from trialwise.io.draft import Draft
 from trialwise.io.fingerprints import digest
-from trialwise.io.outputs import Draft, Origin, Outputs
+from trialwise.io.outputs import Origin, Outputs
 from trialwise.stages.job import Job
 
 RECORD = "report"

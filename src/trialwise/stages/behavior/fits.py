@@ -16,9 +16,10 @@ from trialwise.behavior.model import LearningModel
 from trialwise.behavior.signals import Signal
 from trialwise.io import names
 from trialwise.io.columns import known_columns
+from trialwise.io.draft import Draft
 from trialwise.io.fingerprints import digest
-from trialwise.io.outputs import PRIVATE, Draft, Origin
-from trialwise.paradigms.registry import PARADIGM_COLUMNS
+from trialwise.io.outputs import Origin
+from trialwise.paradigms.registry import PARADIGM_COLUMNS, PARADIGM_LABELS
 from trialwise.records.behavior_facts import FITS, FitFacts, ModelFacts
 from trialwise.stages.inputs.learning import Behavior, load_behavior
 from trialwise.stages.inputs.new_columns import later_formulas
@@ -51,6 +52,11 @@ def main_parameters(job: Job) -> pd.DataFrame:
     return table.loc[table["model"] == name, [*job.study.layout.keys, "model", *model.bounds]]
 
 
+def trial_meanings(job: Job) -> dict[str, str]:
+    """For the sidecar of any table that repeats columns of the trial table."""
+    return job.outputs.facts(FITS, FitFacts).meanings
+
+
 def load_calibrations(job: Job) -> dict[str, GainSamples]:
     """The calibration of each signal that has one, by its column in the trial table."""
     found = {}
@@ -68,7 +74,8 @@ def _write(draft: Draft, behavior: Behavior, simulated: bool) -> FitFacts:
     }
     main = behavior.fit_main() if behavior.models else None
     trials = behavior.complete(main)
-    draft.table(names.TRIALS, trials, meanings=_trial_meanings(behavior, main))
+    meanings = _trial_meanings(behavior, main)
+    draft.table(names.TRIALS, trials, meanings)
     for participant, rows in trials.groupby("participant_id"):
         draft.table(names.own_trials(participant), rows)
     calibrations = {}
@@ -83,6 +90,7 @@ def _write(draft: Draft, behavior: Behavior, simulated: bool) -> FitFacts:
         response=behavior.models[0].response_model.name if behavior.models else None,
         own_reward=behavior.own_reward,
         calibrations=calibrations,
+        meanings=meanings,
     )
 
 
@@ -99,12 +107,13 @@ def _describe(model: LearningModel) -> ModelFacts:
 def _trial_meanings(behavior: Behavior, fit: BehaviorFit | None) -> dict[str, str]:
     """Of the trial table's columns that the paradigms, the formulas and the model add."""
     formulas = behavior.study.trials.derive
+    ours = {*PARADIGM_LABELS, *behavior.study.trials.roles}
     meanings = {name: f"Derived as {formula}." for name, formula in formulas.items()}
     if fit:
         undeclared = [name for name in fit.series if name not in known_columns()]
         meanings |= dict.fromkeys(undeclared, Signal().description)
         meanings |= {name: x.description for name, x in behavior.models[0].signals.items()}
-    return PARADIGM_COLUMNS | meanings
+    return {name: text for name, text in PARADIGM_COLUMNS.items() if name in ours} | meanings
 
 
 def _write_parameters(
@@ -127,6 +136,6 @@ def _write_calibrations(draft: Draft, behavior: Behavior, fit: BehaviorFit) -> d
         is_fitted = name in fit.series or name in formulas
         samples = fit.calibration(name, formulas) if is_fitted and signal.calibrated else None
         if samples:
-            files[name] = f"{PRIVATE}/gains/{len(files)}.npz"
+            files[name] = names.calibration(len(files))
             np.savez(draft.path(files[name]), **vars(samples))
     return files

@@ -5,8 +5,9 @@ import pandas as pd
 from trialwise.errors import located
 from trialwise.group.sample import describe
 from trialwise.io import names
+from trialwise.io.draft import Draft
 from trialwise.io.fingerprints import digest
-from trialwise.io.outputs import Draft, Origin
+from trialwise.io.outputs import Origin
 from trialwise.paradigms.generic import Paradigm
 from trialwise.paradigms.registry import study_paradigm
 from trialwise.records.behavior_facts import FITS, MEASURES, FitFacts, MeasureFacts
@@ -15,6 +16,7 @@ from trialwise.stages.behavior.group_tests import behavior_tests, demographic_co
 from trialwise.stages.inputs.gathered import Inputs
 from trialwise.stages.inputs.people import derive_columns, groupings
 from trialwise.stages.job import Job
+from trialwise.study.definition import Study
 
 
 def run_measures(job: Job, inputs: Inputs) -> bool:
@@ -38,7 +40,7 @@ def run_measures(job: Job, inputs: Inputs) -> bool:
         draft.table(names.BEHAVIOR_EXCLUSIONS, exclusions)
         with located(dataset.participants_path or study.path):
             people = derive_columns(study, dataset.participants[is_analysed])
-            _write_sample(draft, job, people)
+            _write_sample(draft, study, people)
             if study.trials.has_response:
                 _write_measures(draft, job, paradigm, trials, people)
         return MeasureFacts(groupings=groupings(study), rules=list(paradigm.describe_rules()))
@@ -46,13 +48,18 @@ def run_measures(job: Job, inputs: Inputs) -> bool:
     return outputs.update(MEASURES, origin, write)
 
 
-def _write_sample(draft: Draft, job: Job, people: pd.DataFrame) -> None:
-    columns = groupings(job.study)
+def write_groups(draft: Draft, name: str, study: Study, people: pd.DataFrame) -> None:
+    columns = groupings(study)
     meanings = dict.fromkeys(columns, "The participant's group.")
-    draft.table(names.BEHAVIOR_SAMPLE, people[["participant_id", *columns]], meanings=meanings)
-    described = demographic_columns(job.study, people)
+    draft.table(name, people[["participant_id", *columns]], meanings)
+
+
+def _write_sample(draft: Draft, study: Study, people: pd.DataFrame) -> None:
+    write_groups(draft, names.BEHAVIOR_SAMPLE, study, people)
+    described = demographic_columns(study, people)
     if described:
-        draft.table(names.DEMOGRAPHICS, describe(people, described, next(iter(columns), None)))
+        by = next(iter(groupings(study)), None)
+        draft.table(names.DEMOGRAPHICS, describe(people, described, by))
 
 
 def _write_measures(
@@ -60,7 +67,7 @@ def _write_measures(
 ) -> None:
     measures = paradigm.measure(trials)
     measures.people = measures.people.dropna(axis=1, how="all")
-    for name, table in ({names.MEASURES["people"]: measures.people} | measures.tables).items():
+    for name, table in ({names.MEASURES: measures.people} | measures.tables).items():
         if len(table):
             draft.table(name, table, meanings=paradigm.columns)
     tests = behavior_tests(paradigm, measures, main_parameters(job), people)

@@ -6,8 +6,9 @@ import pandas as pd
 from trialwise.behavior.recovery import Recovery, predict_curves, recover, recover_assumed
 from trialwise.errors import InputError
 from trialwise.io import names
+from trialwise.io.draft import Draft
 from trialwise.io.fingerprints import digest
-from trialwise.io.outputs import Draft, Origin
+from trialwise.io.outputs import Origin
 from trialwise.records.behavior_facts import CHECKS, FITS, RECOVERY
 from trialwise.stages.behavior.fits import SECTIONS, main_parameters
 from trialwise.stages.inputs.learning import Behavior, load_behavior

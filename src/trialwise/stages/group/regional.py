@@ -9,19 +9,22 @@ import pandas as pd
 from trialwise.behavior.signals import Kind
 from trialwise.errors import InputError, listing, located
 from trialwise.io import names
+from trialwise.io.draft import Draft
 from trialwise.io.fingerprints import digest
 from trialwise.io.names import Unit
-from trialwise.io.outputs import Draft, Origin
+from trialwise.io.outputs import Origin
 from trialwise.records.behavior_facts import FITS
 from trialwise.records.group_facts import GROUP, GroupFacts
 from trialwise.records.participant_facts import ParticipantFacts
 from trialwise.stages.behavior.fits import main_parameters
+from trialwise.stages.behavior.measures import write_groups
 from trialwise.stages.group.calibrations import calibrated_contrasts
 from trialwise.stages.group.whole_brain import update_group_maps
 from trialwise.stages.inputs.gathered import Inputs
 from trialwise.stages.inputs.learning import load_behavior
-from trialwise.stages.inputs.people import compare_effects, derive_columns, groupings
+from trialwise.stages.inputs.people import compare_effects, derive_columns
 from trialwise.stages.job import Job
+from trialwise.stages.participant.effect_tables import single_trial_meanings
 from trialwise.stages.participant.first_level import FirstLevel
 from trialwise.stages.participant.planning import load_plan
 from trialwise.stages.participant.saved_series import series_facts
@@ -98,7 +101,7 @@ def with_behavior(job: Job, people: pd.DataFrame) -> pd.DataFrame:
     wanted = [name for name in job.study.group.correlate if name not in people]
     if not wanted:
         return people
-    for table in (job.outputs.table(names.MEASURES["people"]), main_parameters(job)):
+    for table in (job.outputs.table(names.MEASURES), main_parameters(job)):
         found = [name for name in wanted if name in table]
         if found:
             means = table.groupby("participant_id", as_index=False)[found].mean()
@@ -143,6 +146,7 @@ class _GroupTables:
     """Everyone's tables joined, and their tests."""
 
     def __init__(self, job: Job, units: Sequence[Unit], people: pd.DataFrame) -> None:
+        self.job = job
         self.outputs = job.outputs
         self.study = job.study
         self.units = units
@@ -155,7 +159,7 @@ class _GroupTables:
         }
 
     def write_sample(self, draft: Draft) -> None:
-        draft.table(names.PARTICIPANTS, self.people[["participant_id", *groupings(self.study)]])
+        write_groups(draft, names.PARTICIPANTS, self.study, self.people)
         facts = [self.outputs.facts(unit.name, ParticipantFacts) for unit in self.units]
         rows = [own.quality.model_dump(exclude_none=True) for own in facts]
         draft.table(names.QUALITY, pd.DataFrame(rows))
@@ -173,7 +177,9 @@ class _GroupTables:
     def write_connectivity(self, draft: Draft) -> None:
         for name in self.study.beta_series:
             trials = self._read(partial(Unit.single_trials, analysis=name))
-            draft.table(names.single_trials(name), pd.concat(trials, ignore_index=True))
+            extents = [series_facts(self.outputs, unit).extents for unit in self.units]
+            meanings = single_trial_meanings(self.job, set().union(*extents))
+            draft.table(names.single_trials(name), pd.concat(trials, ignore_index=True), meanings)
         if self.study.beta_series or any(ppi.matrix for ppi in self.study.ppi.values()):
             tables = self._read(lambda unit: unit.connectivity)
             draft.table(names.CONNECTIVITY, pd.concat(tables, ignore_index=True))

@@ -12,9 +12,10 @@ from trialwise.checks.rivals import refit_participant
 from trialwise.checks.verdicts import judge
 from trialwise.group.linear import precision_weights
 from trialwise.io import names
+from trialwise.io.draft import Draft
 from trialwise.io.fingerprints import digest
 from trialwise.io.names import Unit
-from trialwise.io.outputs import Draft, Origin
+from trialwise.io.outputs import Origin
 from trialwise.records.behavior_facts import FITS
 from trialwise.records.group_facts import GROUP, ROBUSTNESS, GroupFacts, RobustnessFacts
 from trialwise.records.participant_facts import ParticipantFacts

@@ -15,9 +15,10 @@ from trialwise.errors import located
 from trialwise.group.calibration import Calibration
 from trialwise.group.maps import COLUMNS, MapComparison, MapTest, compare_maps
 from trialwise.io import names
+from trialwise.io.draft import Draft
 from trialwise.io.fingerprints import digest
 from trialwise.io.names import Unit
-from trialwise.io.outputs import Draft, Origin, Outputs
+from trialwise.io.outputs import Origin, Outputs
 from trialwise.labels import Difference
 from trialwise.records.behavior_facts import FITS
 from trialwise.records.group_facts import (

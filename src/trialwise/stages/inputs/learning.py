@@ -17,7 +17,7 @@ from trialwise.behavior.signals import STANDARD, Signal
 from trialwise.errors import InputError, listing, located, require
 from trialwise.io.keyed_tables import read_joined
 from trialwise.paradigms.generic import Paradigm
-from trialwise.paradigms.registry import PARADIGMS, study_paradigm
+from trialwise.paradigms.registry import PARADIGM_LABELS, study_paradigm
 from trialwise.stages.inputs.imported import join_values, match_parameters
 from trialwise.stages.inputs.new_columns import add_columns, derive, later_formulas
 from trialwise.stages.inputs.trial_table import TRIAL_KEYS
@@ -115,8 +115,8 @@ class Behavior:
     @property
     def _leading_columns(self) -> list[str]:
         responses = ["choice", "response"] if self.study.trials.response else ["choice"]
-        labels = [name for kind in PARADIGMS.values() for name in kind.labels]
-        return [*TRIAL_KEYS, "onset", *responses, "reward", "value", "delta", "alpha", *labels]
+        signals = ["value", "delta", "alpha"]
+        return [*TRIAL_KEYS, "onset", *responses, "reward", *signals, *PARADIGM_LABELS]
 
     @cached_property
     def _arrays(self) -> TrialArrays:

@@ -1,6 +1,6 @@
 """A participant's tables of effects: region betas, single trials and connectivity."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -10,11 +10,13 @@ from trialwise.glm.betas import fit_regions
 from trialwise.glm.designer import Design, Designer
 from trialwise.glm.events import Events
 from trialwise.glm.terms import beta_column, modulator_column
-from trialwise.io.outputs import Draft
+from trialwise.io.draft import Draft
 from trialwise.io.runs import Run
 from trialwise.records.participant_facts import MapFacts, maps_record
 from trialwise.spaces.space import RegionSeries
-from trialwise.stages.inputs.trial_table import add_columns
+from trialwise.stages.behavior.fits import trial_meanings
+from trialwise.stages.inputs.new_columns import add_columns
+from trialwise.stages.job import Job
 from trialwise.stages.participant.saved_series import series_facts
 from trialwise.stages.participant.unit_data import UnitData
 
@@ -43,7 +45,8 @@ class EffectTables:
         ]
         for name, settings in self.study.beta_series.items():
             single = connectivity.single_trial_betas(self.designer, settings.event, self.regions)
-            draft.table(self.unit.single_trials(name), self._beside_trials(single))
+            meanings = single_trial_meanings(self.data.job, single.betas.columns)
+            draft.table(self.unit.single_trials(name), self._beside_trials(single), meanings)
             links.append(connectivity.beta_series_connectivity(self.designer, name, single))
         if links:
             draft.table(self.unit.connectivity, self._note_overlaps(links))
@@ -91,6 +94,11 @@ class EffectTables:
         overlaps = list(map(self.series_facts.overlap, table["seed"], table["roi"]))
         notes = table["note"].astype(object).mask(overlaps, OVERLAP_NOTE)
         return _labelled(table.assign(note=notes), **self.unit.keys)
+
+
+def single_trial_meanings(job: Job, regions: Iterable[str]) -> dict[str, str]:
+    betas = {beta_column(name): f"The response of {name} on this trial." for name in regions}
+    return trial_meanings(job) | betas
 
 
 def event_table(events: Events, runs: Sequence[Run]) -> pd.DataFrame:

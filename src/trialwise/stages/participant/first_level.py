@@ -8,8 +8,9 @@ import pandas as pd
 from trialwise.errors import located, require
 from trialwise.glm.designer import Design, Designer
 from trialwise.io import names
+from trialwise.io.draft import Draft
 from trialwise.io.fingerprints import digest
-from trialwise.io.outputs import Draft, Origin
+from trialwise.io.outputs import Origin
 from trialwise.records.participant_facts import (
     DesignFacts,
     ParticipantFacts,
@@ -17,6 +18,7 @@ from trialwise.records.participant_facts import (
     series_record,
 )
 from trialwise.spaces.space import RegionSeries
+from trialwise.stages.behavior.fits import trial_meanings
 from trialwise.stages.inputs.gathered import UnitInputs
 from trialwise.stages.job import Job
 from trialwise.stages.participant.effect_tables import EffectTables, event_table
@@ -99,7 +101,8 @@ def _write(
     unit = level.unit
     designer = level.designer
     EffectTables(level.data, designer, regions, level.trials).write(draft, designs)
-    draft.table(unit.events, event_table(designer.events, level.inputs.runs))
+    events = event_table(designer.events, level.inputs.runs)
+    draft.table(unit.events, events, trial_meanings(level.job))
     saved = {}
     for design in designs:
         if design.columns:

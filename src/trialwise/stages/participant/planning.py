@@ -4,8 +4,9 @@ from trialwise.errors import located
 from trialwise.glm.events import Events
 from trialwise.glm.plan import Plan, plan_analyses
 from trialwise.io import names
+from trialwise.io.draft import Draft
 from trialwise.io.fingerprints import digest
-from trialwise.io.outputs import Draft, Origin, Outputs
+from trialwise.io.outputs import Origin, Outputs
 from trialwise.records.behavior_facts import FITS
 from trialwise.records.participant_facts import PLAN, PlanFacts
 from trialwise.stages.inputs.gathered import Inputs

@@ -5,8 +5,8 @@ import pandas as pd
 
 from trialwise.glm.designer import Design, Designer
 from trialwise.glm.residuals import residual_autocorrelation
+from trialwise.io.draft import Draft
 from trialwise.io.names import Unit
-from trialwise.io.outputs import Draft
 from trialwise.records.participant_facts import Quality
 from trialwise.report.motion import motion_svg
 from trialwise.spaces.space import RegionSeries

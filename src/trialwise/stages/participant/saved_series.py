@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 
 from trialwise.glm.basis import residualise
+from trialwise.io.draft import Draft
 from trialwise.io.names import Unit
-from trialwise.io.outputs import Draft, Origin, Outputs
+from trialwise.io.outputs import Origin, Outputs
 from trialwise.records.participant_facts import Extent, SeriesFacts, series_record
 from trialwise.spaces.space import RegionSeries
 from trialwise.stages.participant.unit_data import UnitData

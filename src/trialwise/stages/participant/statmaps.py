@@ -13,8 +13,9 @@ from trialwise.glm.regression import Fit, fit_voxels
 from trialwise.glm.residuals import sample_residuals
 from trialwise.glm.zscores import t_to_z
 from trialwise.group.smoothness import ACF, estimate_acf
+from trialwise.io.draft import Draft
 from trialwise.io.fingerprints import digest
-from trialwise.io.outputs import Draft, Origin
+from trialwise.io.outputs import Origin
 from trialwise.records.participant_facts import MapFacts, maps_record
 from trialwise.spaces.volume_space import VolumeSpace, locate
 from trialwise.stages.participant.unit_data import UnitData
