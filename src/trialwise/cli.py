@@ -175,8 +175,9 @@ def _recover(out_dir: Path, cohorts: int, **options: Any) -> None:
 
     _run("behavior", out_dir=out_dir, recovery_cohorts=cohorts, **options)
     for path in (out_dir / names.RECOVERY, out_dir / names.CONFUSION):
-        print(f"\n{path}")
-        print(read_output(path).round(3).to_string(index=False, na_rep=""))
+        if path.exists():  # without a response, there is no confusion of models
+            print(f"\n{path}")
+            print(read_output(path).round(3).to_string(index=False, na_rep=""))
 
 
 def _simulate_arguments(parser: ArgumentParser) -> None:

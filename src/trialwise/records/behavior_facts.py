@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from trialwise.behavior.responses.base import Wording
 from trialwise.io.outputs import Facts
 
 FITS = "behavior"
@@ -26,7 +27,7 @@ class FitFacts(Facts):
     models: dict[str, ModelFacts]
     simulated: bool
     paradigm: str
-    response: str | None  # the kind that the models explain
+    response: Wording | None  # of the kind that the models explain
     own_reward: bool
     calibrations: dict[str, str]  # the file of each signal that has one
     meanings: dict[str, str]  # of the trial table's columns that are not standard

@@ -27,6 +27,7 @@ class Results:
     Attributes
     ----------
     behavior : FitFacts
+    measures : MeasureFacts
     group : GroupFacts, or None without imaging
     groupings : the columns that hold groups
     settings : the sections of the study file, as they were run
@@ -37,7 +38,8 @@ class Results:
         self.outputs = outputs
         self.behavior = outputs.facts(FITS, FitFacts)
         self.group = outputs.facts(GROUP, GroupFacts) if outputs.key(GROUP) else None
-        self.groupings = outputs.facts(MEASURES, MeasureFacts).groupings
+        self.measures = outputs.facts(MEASURES, MeasureFacts)
+        self.groupings = self.measures.groupings
         self.settings: dict[str, Any] = outputs.settings(GROUP) | outputs.settings(MEASURES)
         self.versions = outputs.versions(FITS)
         self.table = cache(self._table)

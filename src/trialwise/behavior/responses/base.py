@@ -1,6 +1,7 @@
 """What every kind of response does."""
 
 from abc import ABC, abstractmethod
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
@@ -14,10 +15,19 @@ from trialwise.behavior.parameters import Parameter
 from trialwise.behavior.trial import Trial
 
 
+@dataclass(frozen=True)
+class Wording:
+    """For the report's methods: how the sentence on the model starts, and one on the likelihood."""
+
+    opening: str
+    likelihood: str = ""
+
+
 class Response(ABC):
     """Links a model's values to what people gave."""
 
     name: ClassVar[str]
+    wording: ClassVar[Wording]
     columns: ClassVar[tuple[str, ...]]  # of the trial table, that hold it
     is_choice: ClassVar[bool] = False  # whether it decides which option is met, and so the reward
     has_likelihood: ClassVar[bool] = True

@@ -9,7 +9,7 @@ from trialwise.behavior.arrays import NO_OPTION, TrialArrays
 from trialwise.behavior.engine import Learner
 from trialwise.behavior.layout import Layout, split_offer
 from trialwise.behavior.model import LearningModel, Series
-from trialwise.behavior.responses.base import Response
+from trialwise.behavior.responses.base import Response, Wording
 from trialwise.behavior.rewards import check_reward_size
 from trialwise.behavior.trial import Trial
 from trialwise.errors import InputError
@@ -22,6 +22,7 @@ class Choice(Response):
     """Scored by the model's `log_probabilities`. Chance is uniform over the offer."""
 
     name = "choice"
+    wording = Wording("Choices were modelled with")
     columns = ("choice",)
     is_choice = True
 

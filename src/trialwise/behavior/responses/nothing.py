@@ -8,7 +8,7 @@ from trialwise.behavior.engine import Learner
 from trialwise.behavior.layout import Layout
 from trialwise.behavior.model import LearningModel, Series
 from trialwise.behavior.parameters import Parameter
-from trialwise.behavior.responses.base import Response, without_choice_rule
+from trialwise.behavior.responses.base import Response, Wording, without_choice_rule
 from trialwise.behavior.trial import Trial
 from trialwise.errors import InputError, listing
 
@@ -17,6 +17,7 @@ class Nothing(Response):
     """There is no likelihood, so every parameter is fixed or given."""
 
     name = "nothing"
+    wording = Wording("There was no response to fit. Trial-wise signals came from")
     columns = ()
     has_likelihood = False
 

@@ -10,7 +10,7 @@ from trialwise.behavior.engine import Learner, replay
 from trialwise.behavior.layout import Layout, refuse_rows
 from trialwise.behavior.model import LearningModel, Series
 from trialwise.behavior.parameters import Parameter, middle_sets
-from trialwise.behavior.responses.base import Response, without_choice_rule
+from trialwise.behavior.responses.base import Response, Wording, without_choice_rule
 from trialwise.behavior.responses.nothing import Nothing
 from trialwise.behavior.trial import Trial
 from trialwise.errors import InputError
@@ -27,6 +27,10 @@ class Number(Response):
     """
 
     name = "number"
+    wording = Wording(
+        "Responses were modelled with",
+        "Each response was Gaussian around intercept + slope times the value, with noise sd.",
+    )
     columns = ("response",)
     n_chance_parameters = 2
     sampling_rounds = 3

@@ -87,7 +87,7 @@ def _write(draft: Draft, behavior: Behavior, simulated: bool) -> FitFacts:
         models=models,
         simulated=simulated,
         paradigm=behavior.paradigm.name,
-        response=behavior.models[0].response_model.name if behavior.models else None,
+        response=behavior.models[0].response_model.wording if behavior.models else None,
         own_reward=behavior.own_reward,
         calibrations=calibrations,
         meanings=meanings,
