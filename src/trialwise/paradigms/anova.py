@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from trialwise.group.hypotheses import EVERYONE
 from trialwise.group.repeated import mixed_anova
 
 
@@ -16,7 +17,7 @@ def mixed_anovas(
         return
     indexed = people.set_index("participant_id").reindex(scores.index)
     for by in groupings or [None]:  # type: ignore[list-item]
-        groups = indexed[by] if by else pd.Series("all", scores.index)
+        groups = indexed[by] if by else pd.Series(EVERYONE, scores.index)
         complete = scores.notna().all(axis=1) & groups.notna()
         if not complete.any():
             continue

@@ -14,11 +14,10 @@ from trialwise.glm.betas import fit_regions
 from trialwise.glm.designer import Designer
 from trialwise.glm.events import Events
 from trialwise.glm.plan import Plan, plan_analyses
-from trialwise.glm.terms import Kind, Term
 from trialwise.io.confounds import MOTION
 from trialwise.io.scans import Scan
 from trialwise.paradigms.reversal.cohort import DURATION, STUDY_FILE, frame_times, simulate_people
-from trialwise.paradigms.reversal.planted import Effects, draw_gains, plant_activity
+from trialwise.paradigms.reversal.planted import TARGETS, Effects, draw_gains, plant_activity
 from trialwise.simulate.bold import regional_signals
 from trialwise.simulate.noise import simulate_motion
 from trialwise.spaces.space import RegionSeries
@@ -27,12 +26,6 @@ from trialwise.study.loading import load_study
 
 COPIES = 12  # of each person's regions, with noise and effects of their own
 REGIONS = ("vs", "dmpfc")  # in blocks of COPIES columns; the first alone is what a PPI is fitted to
-# The region in which each contrast is planted.
-TARGETS = {
-    Term(Kind.MODULATOR, "outcome", "delta").name: "vs",
-    Term(Kind.MODULATOR, "outcome", "alpha").name: "dmpfc",
-    Term(Kind.INTERACTION).name: "vs",
-}
 
 
 def simulated_study() -> Study:

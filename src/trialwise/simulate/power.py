@@ -11,8 +11,8 @@ from trialwise.compute import count_threads
 from trialwise.errors import InputError
 from trialwise.group.effects import compare_groups
 from trialwise.group.significance import SIGNIFICANCE
-from trialwise.paradigms.reversal.planted import CALIBRATED_CONTRAST, Effects
-from trialwise.simulate.pool import TARGETS, draw_cohorts, simulate_pool, simulated_study
+from trialwise.paradigms.reversal.planted import CALIBRATED_CONTRAST, TARGETS, Effects
+from trialwise.simulate.pool import draw_cohorts, simulate_pool, simulated_study
 
 # Cohorts are drawn from one pool, whose own sampling error must be small beside a cohort's.
 LEAST_POOL = 600
@@ -102,7 +102,7 @@ def _power(
         compare_groups(cohort, by="group", calibration=calibration, plain=False)
         for cohort in draw_cohorts(betas, size, n_cohorts, rng)
     )
-    of_everyone = (tests["groups"] == "all") | (tests["test"] == "two_sample")
+    of_everyone = tests["by"].isna() | (tests["test"] == "two_sample")
     tests = tests.assign(power=tests["p"] < SIGNIFICANCE)[of_everyone]
     by_test = tests.groupby(["contrast", "roi", "test", "n"], as_index=False)
     return by_test[["power", "estimate"]].mean()

@@ -9,6 +9,7 @@ from trialwise.io import names
 from trialwise.io.draft import Draft
 from trialwise.io.fingerprints import digest
 from trialwise.io.outputs import Origin, Outputs
+from trialwise.paradigms.reversal.planted import SHORT_NAMES
 from trialwise.report.figures import to_svg
 from trialwise.report.plots import plot_power
 from trialwise.simulate.power import estimate_power
@@ -22,7 +23,8 @@ def write_power(folder: Path, **settings: Any) -> pd.DataFrame:
     def write(draft: Draft) -> None:
         table = estimate_power(**settings)
         draft.table(names.POWER, table)
-        draft.text(names.POWER_FIGURE, to_svg(lambda ax: plot_power(table, ax), FIGURE_SIZE))
+        short = table.replace({"contrast": SHORT_NAMES})
+        draft.text(names.POWER_FIGURE, to_svg(lambda ax: plot_power(short, ax), FIGURE_SIZE))
 
     outputs = Outputs(folder.absolute())
     outputs.claim()

@@ -19,8 +19,13 @@ CENTERS = {  # MNI, in mm
     "control": [(-40, -66, 8)],
 }
 RESTING_COUPLING = 0.4  # the share of the dmPFC's fluctuations that always reaches the striatum
-# In the study file's GLM. Groups are compared on it with the learning rate's calibration.
-CALIBRATED_CONTRAST = Term(Kind.MODULATOR, "outcome", "alpha").name
+ERROR_TERM = Term(Kind.MODULATOR, "outcome", "delta")
+RATE_TERM = Term(Kind.MODULATOR, "outcome", "alpha")
+COUPLING_TERM = Term(Kind.INTERACTION)
+# The region in which each of the study file's contrasts is planted, and its name in figures.
+TARGETS = {ERROR_TERM.name: "vs", RATE_TERM.name: "dmpfc", COUPLING_TERM.name: "vs"}
+SHORT_NAMES = {term.name: term.modulator for term in (ERROR_TERM, RATE_TERM)}
+CALIBRATED_CONTRAST = RATE_TERM.name
 
 
 @dataclass(frozen=True)
