@@ -1,4 +1,4 @@
-"""fit_behavior beside a per-trial NumPy loop under scipy; with --optimum, beside a far longer search.
+"""fit_behavior beside a per-trial NumPy loop under scipy; with --optimum, beside a long search.
 
 Real data are read from the folder TRIALWISE_DATA, which holds ds002543 and sciops.
 """
@@ -33,8 +33,12 @@ class UsersOwn(LearningModel):
 
 
 def usual_loss(x, choices, rewards):
-    first, beta, gamma = x[0], *np.exp(x[1:])
-    q, alpha, u, total = np.zeros(3), first, None, 0.0
+    first = x[0]
+    beta, gamma = np.exp(x[1:])
+    q = np.zeros(3)
+    alpha = first
+    u = None
+    total = 0.0
     for choice, reward in zip(choices, rewards, strict=True):
         weights = np.exp(gamma * (q - q.max()))
         total -= np.log(weights[choice] / weights.sum())
@@ -43,15 +47,14 @@ def usual_loss(x, choices, rewards):
         new = u + first * (abs(delta) - u)
         m = 2 * (new - u) / (new + u + 1e-30)
         alpha += (1 - np.exp(-((m / beta) ** 2))) * (float(m > 0) - alpha)
-        q[choice], u = q[choice] + alpha * delta, new
+        q[choice] += alpha * delta
+        u = new
     return total
 
 
 def usual_fit(trials):
-    rng, bounds = (
-        np.random.default_rng(0),
-        np.array([(0.01, 0.9), np.log([0.01, 10]), np.log([0.001, 20])]),
-    )
+    rng = np.random.default_rng(0)
+    bounds = np.array([(0.01, 0.9), np.log([0.01, 10]), np.log([0.001, 20])])
     for _, rows in trials.dropna(subset="choice").groupby("participant_id"):
         data = rows["choice"].map("ABC".index).to_numpy(), rows["reward"].to_numpy()
         for start in rng.uniform(*bounds.T, (20, 3)):
@@ -83,7 +86,8 @@ def real_data():
 def speed():
     trials = simulate_decks(draw_population(49))
     fit_behavior(trials[:160])
-    ours, usual = timed(fit_behavior, trials)[0], timed(usual_fit, trials)[0]
+    ours = timed(fit_behavior, trials)[0]
+    usual = timed(usual_fit, trials)[0]
     rows = [
         ["49 people x 160 trials", ours, 1.0],
         ["the same, NumPy loop with 20 starts", usual, usual / ours],
@@ -146,4 +150,7 @@ def optimum():
 
 
 if __name__ == "__main__":
-    optimum() if "--optimum" in sys.argv else speed()
+    if "--optimum" in sys.argv:
+        optimum()
+    else:
+        speed()

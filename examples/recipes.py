@@ -9,10 +9,10 @@ from scipy.io import loadmat
 
 
 def values_from_matrix(matrix, ids, trials, name, skips_missed):
-    """A table for `[learning] values` from a matrix (people, trials) whose rows are in the order of `ids`.
+    """A table for `[learning] values`, from a matrix (people, trials) in the order of `ids`.
 
-    `trials` is behavior/trials.tsv from a run without [learning]. Set `skips_missed` if the other program was given
-    the answered trials only. Rows may be padded at their ends.
+    `trials` is behavior/trials.tsv from a run without [learning]. Set `skips_missed` if the other
+    program was given the answered trials only. Rows may be padded at their ends.
     """
     tables = []
     for person, row in zip(ids, matrix, strict=True):
@@ -20,25 +20,23 @@ def values_from_matrix(matrix, ids, trials, name, skips_missed):
         own = own[~own["missed"]] if skips_missed else own
         if not 0 < len(own) <= len(row) or len(np.unique(row[len(own) :])) > 1:
             raise ValueError(f"{person} has {len(own)} trials, which their row does not match")
-        tables.append(
-            own[["participant_id", "session", "task", "run", "trial"]].assign(
-                **{name: row[: len(own)]}
-            )
-        )
+        keys = own[["participant_id", "session", "task", "run", "trial"]]
+        tables.append(keys.assign(**{name: row[: len(own)]}))
     return pd.concat(tables)
 
 
 def values_from_hbayesdm(csv, trials, name="delta"):
     """From a fit with `modelRegressor = TRUE`, saved in R by
 
-    write.csv(data.frame(subjID = fit$allIndPars$subjID, fit$modelRegressor$mr_pe), "pe.csv", row.names = FALSE)
+    pe <- data.frame(subjID = fit$allIndPars$subjID, fit$modelRegressor$mr_pe)
+    write.csv(pe, "pe.csv", row.names = FALSE)
     """
     table = pd.read_csv(csv, dtype={"subjID": str}).set_index("subjID")
     return values_from_matrix(table.to_numpy(), table.index, trials, name, skips_missed=True)
 
 
 def values_from_matlab(mat, trials, name="delta"):
-    """From `save('values.mat', 'ids', 'delta')`: a cell array of ids, and a matrix with NaN on missed trials."""
+    """From `save('values.mat', 'ids', 'delta')`: a cell array, and a matrix with NaN for misses."""
     saved = loadmat(mat, squeeze_me=True)
     return values_from_matrix(
         np.atleast_2d(saved[name]), np.atleast_1d(saved["ids"]), trials, name, skips_missed=False
@@ -46,25 +44,32 @@ def values_from_matlab(mat, trials, name="delta"):
 
 
 def weighted_events(path, modulators):
-    """One row for each event and regressor, with its `weight`, from sub-X/func/*_desc-modelled_events.tsv.
+    """A row for each event and regressor, with its `weight`, from *_desc-modelled_events.tsv.
 
-    `modulators` is as in the study file: {"outcome": ["delta"]}. They are centred over all runs, as trialwise does.
+    `modulators` is as in the study file: {"outcome": ["delta"]}. They are centred over all runs,
+    as trialwise does.
     """
-    events, tables = pd.read_csv(path, sep="\t"), []
+    events = pd.read_csv(path, sep="\t")
+    tables = []
     events["run"] = (
         events.groupby(["session", "task", "run"], sort=False, dropna=False).ngroup() + 1
     )
     for condition, rows in events.groupby("trial_type"):
         names = modulators.get(condition, [])
         valid = ~rows["missed"] & rows[names].notna().all(axis=1)
-        tables += [
-            rows[valid].assign(weight=1.0),
-            rows[~valid].assign(trial_type=f"{condition}_missed", weight=1.0),
-        ]
+        missed = _free_name(f"{condition}_missed", events)
+        tables.append(rows[valid].assign(weight=1.0))
+        tables.append(rows[~valid].assign(trial_type=missed, weight=1.0))
         for name in names:
             weight = rows.loc[valid, name] - rows.loc[valid, name].mean()
-            tables.append(rows[valid].assign(trial_type=f"{condition}_x_{name}", weight=weight))
+            slope = _free_name(f"{condition}_x_{name}", events)
+            tables.append(rows[valid].assign(trial_type=slope, weight=weight))
     return pd.concat(tables).sort_values(["run", "onset"], kind="stable")
+
+
+def _free_name(name, events):
+    """A regressor must not merge with a condition that has its name."""
+    return f"{name}_2" if name in set(events["trial_type"]) else name
 
 
 def _file_name(regressor):

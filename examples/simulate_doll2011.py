@@ -1,11 +1,12 @@
-"""Write simulated people for doll2011.toml into the current folder. Their genotypes have no effect."""
+"""Write simulated people for doll2011.toml into this folder. Their genotypes have no effect."""
 
 import numpy as np
 import pandas as pd
 
 from trialwise import simulate_selection
 
-rng, n = np.random.default_rng(0), 74
+rng = np.random.default_rng(0)
+n = 74
 people = pd.DataFrame(
     {
         "participant_id": [f"sub-{number:02}" for number in range(1, n + 1)],
