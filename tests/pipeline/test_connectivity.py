@@ -5,7 +5,7 @@ import json
 import nibabel as nib
 import numpy as np
 import pytest
-from support import ROOT, read
+from support import ROOT, read, undescribed
 
 from trialwise import load_region, run_study, simulate_study
 
@@ -54,6 +54,10 @@ def bids(tmp_path_factory):
 def out(bids):
     (bids / "more.toml").write_text((bids / "study.toml").read_text() + EXTRA)
     return run_study(bids, bids.parent / "more", config=bids / "more.toml", quiet=True)
+
+
+def test_every_column_is_described(bids, out):
+    assert undescribed(out, next(bids.glob("sub-01/func/*_events.tsv"))) == set()
 
 
 def overall(out, name):
