@@ -1,10 +1,13 @@
 """The modulators that other parameters, and the other models, would give."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
 from trialwise.behavior.fit import BehaviorFit
 from trialwise.behavior.model import LearningModel
+from trialwise.behavior.signals import Signal
 from trialwise.checks.kinds import Check
 from trialwise.checks.rivals import Variant
 from trialwise.io import names
@@ -30,20 +33,38 @@ def list_variants(behavior: Behavior, outputs: Outputs) -> list[Variant]:
         return []
 
     def modulators(fit: BehaviorFit) -> pd.DataFrame:
-        can_derive = set(fit.series) >= set(base.series)
-        if study.trials.derive and can_derive:
-            return behavior.complete(fit).filter(wanted)
-        return fit.trials[fit.series].filter(wanted)
+        """Those that this fit can give."""
+        fit = _under_names_of(base, fit)
+        trials = behavior.complete(fit) if study.trials.derive else fit.trials
+        return trials[wanted].dropna(axis=1, how="all")
 
     variants = []
     usual = modulators(base)
     for label, parameters in _other_parameters(main, fitted).items():
         values = modulators(behavior.fit(main, parameters))
+        values = values.reindex(columns=usual.columns)
         if not np.allclose(values, usual, equal_nan=True):  # a temperature moves no modulator
             variants.append(Variant(Check.PARAMETERS, label, values))
     for model in others:
-        variants.append(Variant(Check.MODEL, model.name, modulators(behavior.fit(model))))
+        values = modulators(behavior.fit(model))
+        lacking = [behavior.signals.get(name, Signal()) for name in usual if name not in values]
+        # To have no learning rate is a rival account. Any other lack would lose by default.
+        if all(signal.kind == "learning_rate" for signal in lacking):
+            variants.append(Variant(Check.MODEL, model.name, values))
     return variants
+
+
+def _under_names_of(main: BehaviorFit, other: BehaviorFit) -> BehaviorFit:
+    """Another fit with the main one's series: by name, or else by their kind, or else empty."""
+    columns = {}
+    for name in main.series:
+        if name in other.series:
+            continue
+        kind = main.signals.get(name, Signal()).kind
+        alike = [own for own, signal in other.signals.items() if signal.kind == kind]
+        is_matched = kind != "other" and len(alike) == 1
+        columns[name] = other.trials[alike[0]] if is_matched else np.nan
+    return replace(other, trials=other.trials.assign(**columns), series=main.series)
 
 
 def _other_parameters(model: LearningModel, fitted: pd.DataFrame | None) -> dict[str, pd.DataFrame]:
