@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from support import ROOT, read, undescribed, write
+from support import ROOT, edit, read, undescribed, write
 
 from trialwise import InputError, run_study
 from trialwise.cli import main
@@ -134,3 +134,30 @@ def test_a_study_that_does_not_suit_its_model_is_refused(tmp_path, simulate, old
     config.write_text(config.read_text().replace(old, new))
     with pytest.raises(InputError, match=f"study.toml: .*{message}"):
         run_study(tmp_path, tmp_path / "out", config=config, quiet=True, plugin="Linear")
+
+
+def test_empty_numbers_count_as_missed(tmp_path):
+    config = write_study(tmp_path, ratings)
+    edit(tmp_path / "0_events.tsv", lambda rows: rows.assign(rating=rows["rating"][:14]))
+    config.write_text(config.read_text() + "[exclude]\nmax_missed = 0.2\n")
+    out = run_study(tmp_path, tmp_path / "out", "behavior", config=config, quiet=True)
+    assert read(out / "behavior/exclusions.tsv")["reason"].item().startswith("missed 82.9%")
+    assert read(out / "behavior/measures.tsv")["share_missed"].tolist() == pytest.approx(
+        [1 / 7] * 7
+    )
+
+
+def test_another_models_signal_is_matched_by_its_kind_or_not_at_all(tmp_path):
+    config = write_study(tmp_path, conditioning)
+    text = config.read_text().replace(
+        "fixed = {", 'compare = ["rescorla_wagner"]\nfixed = { alpha = 0.3,'
+    )
+    config.write_text(text + '[glm.other]\nmodulators = { trial = ["surprise"] }\n')
+    options = {"config": config, "quiet": True, "plugin": "Linear"}
+    checks = read(run_study(tmp_path, tmp_path / "out", **options) / "group/robustness.tsv")
+    assert "model" not in set(checks["check"])  # rescorla_wagner has no surprise
+
+    config.write_text(text)
+    checks = read(run_study(tmp_path, tmp_path / "out", **options) / "group/robustness.tsv")
+    estimates = checks.query("roi == 'follows'").groupby("term")["estimate"].first()
+    assert estimates["rescorla_wagner"] == pytest.approx(estimates["raw, weighted"], rel=1e-4)

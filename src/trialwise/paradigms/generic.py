@@ -85,7 +85,7 @@ class Paradigm:
     def reason_to_exclude(self, rows: pd.DataFrame) -> str | None:
         """Why the participant with these trials is left out, if they are."""
         limit = self.study.exclude.max_missed
-        missed = rows["missed"].mean()
+        missed = self._share_missed(rows)
         if limit is not None and missed > limit:
             return f"missed {missed:.1%} of trials; the limit is {limit:.1%}"
         return None
@@ -142,7 +142,7 @@ class Paradigm:
 
     def _measure_learner(self, rows: pd.DataFrame, wins: pd.Series) -> dict[str, float]:
         keys = self.study.trials
-        found = {"share_missed": rows["missed"].mean()} | self.choice_measures(rows)
+        found = {"share_missed": self._share_missed(rows)} | self.choice_measures(rows)
         if keys.response:
             found["mean_response"] = rows["response"].mean()
         if self._earns:
@@ -151,6 +151,13 @@ class Paradigm:
         if keys.choice and keys.reward and not (keys.offered or keys.state):
             found |= self.stay_measures(rows, find_stays(rows, wins))
         return found
+
+    def _share_missed(self, rows: pd.DataFrame) -> float:
+        """A number is missed wherever one was to be scored, even if the outcome was seen."""
+        if not self.study.trials.response or self.study.trials.choice:
+            return rows["missed"].mean()
+        asked = rows[rows["scored"]] if "scored" in rows else rows
+        return asked["response"].isna().mean()
 
     def _earnings(self, rows: pd.DataFrame) -> float:
         """In the study's own points, if they are numbers."""
