@@ -195,3 +195,50 @@ def test_rewards_that_are_news_about_the_world_stay_in_a_simulation(decks):
     assert replica["reward"].equals(decks["reward"])
     assert not replica["choice"].equals(decks["choice"])
     assert not simulate_behavior(decks, Plain, PEOPLE)["reward"].equals(decks["reward"])
+
+
+class InPoints(Plain):
+    def learn(self, state, trial, p):
+        state.q[trial.chosen] += p.alpha * (trial["points"] / 100 - state.q[trial.chosen])
+
+
+def test_columns_that_restate_the_reward_follow_it_in_a_simulation(decks, rng):
+    labels = decks["reward"].map({1: "win", -1: "loss"})
+    trials = decks.assign(points=100 * decks["reward"], label=labels, rt=rng.random(len(decks)))
+    replica = simulate_behavior(trials, InPoints, PEOPLE)
+    assert replica["choice"].equals(simulate_behavior(decks, Plain, PEOPLE)["choice"])
+    assert replica["label"].equals(replica["reward"].map({1: "win", -1: "loss"}))
+    assert replica["rt"].equals(trials["rt"])
+
+    continuous = trials.assign(reward=trials["reward"] + rng.normal(size=len(trials)))
+    replica = simulate_behavior(
+        continuous.assign(points=100 * continuous["reward"]), InPoints, PEOPLE
+    )
+    assert_allclose(replica["points"], 100 * replica["reward"])
+    assert replica["rt"].equals(trials["rt"])
+
+
+def test_an_outcome_that_is_not_named_as_the_reward_is_not_simulated(decks):
+    trials = decks.assign(points=100 * decks["reward"]).drop(columns="reward")
+    with pytest.raises(InputError, match="from points.*name it as the `reward`"):
+        simulate_behavior(trials, InPoints, PEOPLE)
+    kept = simulate_behavior(trials, InPoints, PEOPLE, own_reward=False)
+    assert kept["points"].equals(trials["points"])
+
+
+@pytest.mark.parametrize("cell", ["1oo", None])
+def test_a_cell_that_stops_a_model_is_named(decks, cell):
+    points = (
+        (100 * decks["reward"]).astype(object if cell else float).mask(decks.index == 200, cell)
+    )
+    with pytest.raises(InputError, match="participant_id b, run 2, trial 1, points is no number"):
+        fit_behavior(decks.assign(points=points), InPoints)
+
+
+def test_a_model_without_any_rule_is_refused(decks):
+    class Misspelt(LearningModel):
+        parameters = Plain.parameters
+        lern = Plain.learn
+
+    with pytest.raises(InputError, match="no rule. Define one of learn"):
+        fit_behavior(decks, Misspelt)

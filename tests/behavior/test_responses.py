@@ -11,7 +11,12 @@ from scipy.optimize import minimize_scalar
 from scipy.special import expit
 from support import ROOT, public, read
 
-from trialwise import InputError, compare_models, fit_behavior, simulate_behavior
+from trialwise import InputError, Parameter, compare_models, fit_behavior, simulate_behavior
+from trialwise.behavior.fitting.coordinates import to_shares
+from trialwise.behavior.fitting.importance import normalise
+from trialwise.behavior.fitting.likelihood import Likelihood
+from trialwise.behavior.layout import Layout
+from trialwise.behavior.responses.binding import bind
 
 Rater = runpy.run_path(str(ROOT / "examples/ratings_model.py"))["Rater"]
 Conditioning = runpy.run_path(str(ROOT / "examples/conditioning_model.py"))["Conditioning"]
@@ -65,21 +70,56 @@ def test_the_maximum_for_numbers_equals_profiled_least_squares(ratings, unit, or
         assert row.aic == pytest.approx(8 - 2 * row.log_likelihood)
 
 
-def test_the_posterior_for_numbers_is_as_wide_as_the_exact_one(ratings):
+@pytest.mark.parametrize("noise", [15, 3, 0.05])
+def test_the_posterior_for_numbers_is_as_wide_as_the_exact_one(ratings, rng, noise):
     """Under flat priors the line and its noise integrate out, which leaves a grid over alpha."""
-    grid = np.linspace(0.005, 1, 200)
-    for _, own in ratings.groupby("participant_id"):
-        rated = own["response"].notna()
-        spreads = np.array([cue_values(own, alpha)[rated].std() for alpha in grid])
-        noise = np.array([regress(own, alpha)[2] for alpha in grid])
-        weights = (noise / noise.min()) ** (2 - rated.sum()) / spreads
+    for _, own in ratings.query("participant_id < 3").groupby("participant_id"):
+        own = own.assign(response=15 + 60 * cue_values(own, 0.3) + rng.normal(0, noise, len(own)))
+        grid = np.linspace(max(0.3 - noise / 25, 0.005), 0.3 + noise / 25, 200)
+        spreads = np.array([cue_values(own, alpha).std() for alpha in grid])
+        residual = np.array([regress(own, alpha)[2] for alpha in grid])
+        weights = (residual / residual.min()) ** (2 - len(own)) / spreads
         mean = np.average(grid, weights=weights)
         sd = np.sqrt(np.average((grid - mean) ** 2, weights=weights))
-        samples = fit_behavior(own, Rater)._gain_sampler.samples
-        alpha = 0.001 + 0.999 * np.sin(np.pi / 2 * samples.z[0, :, 0]) ** 2
-        found = np.exp(samples.log_weight[0] - samples.log_weight.max())
+
+        model = bind(Rater(), own, Layout())
+        samples = Likelihood(model, Layout().encode(own, model.response_model).arrays, 0).samples
+        alpha = 0.001 + 0.999 * to_shares(samples.z[0, :, 0])
+        found = normalise(samples.log_weight)[0]
         assert np.average(alpha, weights=found) == pytest.approx(mean, abs=0.1 * sd)
         assert np.sqrt(np.cov(alpha, aweights=found)) == pytest.approx(sd, rel=0.1)
+
+
+@pytest.mark.parametrize("method", ["posterior", "map", "mle"])
+def test_each_persons_baseline_and_amplitude_change_only_their_line(ratings, method):
+    amplitude = np.geomspace(0.001, 3, 6)
+    baseline = np.array([20, -3, 0, 700, 2, 11])
+    person = ratings["participant_id"]
+    scaled = ratings.assign(response=baseline[person] + amplitude[person] * ratings["response"])
+    usual = fit_behavior(ratings, Rater, method).parameters
+    found = fit_behavior(scaled, Rater, method).parameters
+    assert_allclose(found["alpha"], usual["alpha"], atol=0.003)
+    assert_allclose(found["alpha"], np.linspace(0.1, 0.6, 6), atol=0.1)
+    assert_allclose(found["slope"], amplitude * usual["slope"], rtol=0.01)
+    assert_allclose(found["sd"], amplitude * usual["sd"], rtol=0.01)
+    assert_allclose((found["intercept"] - baseline) / amplitude, usual["intercept"], atol=0.3)
+
+
+def test_a_stray_code_spoils_only_its_own_persons_fit(ratings):
+    stray = ratings.assign(response=ratings["response"].mask(ratings.index == 0, 99999))
+    usual, found = (fit_behavior(x, Rater, "mle").parameters[1:] for x in (ratings, stray))
+    assert_allclose(found["log_likelihood"], usual["log_likelihood"])
+
+
+def test_a_model_cannot_use_the_lines_parameters_for_something_else(ratings):
+    class Sloped(Rater):
+        parameters = {"slope": Parameter(0, 1)}
+
+        def learn(self, state, trial, p):
+            state.q[trial.chosen] += p.slope * (trial.reward - state.q[trial.chosen])
+
+    with pytest.raises(InputError, match="uses p.slope.*another name"):
+        fit_behavior(ratings, Sloped)
 
 
 def test_an_outcome_is_learnt_from_without_a_rating(ratings):

@@ -12,6 +12,7 @@ from trialwise.behavior.trial import Trial
 from trialwise.errors import InputError
 
 Pay = Callable[[np.ndarray, np.ndarray], np.ndarray]  # (rows of the table, options) -> rewards
+Recodings = Mapping[str, Mapping[float, Any]]  # for some columns, their value at each reward
 BLOCK_BYTES = 2**16  # per array: large enough to hide NumPy's overhead, small enough for the cache
 
 
@@ -51,11 +52,11 @@ class Learner:
     def learn(self, trial: Trial) -> Series:
         """Learn from the outcome; those who get no feedback keep their state."""
         if self._everyone_learns[trial.step]:
-            return self.model.learn(self.state, trial, self.p)
+            return self.model.learn(self.state, trial, self.p) or {}
         if not trial.feedback.any():
             return {}
         before = {name: np.copy(value) for name, value in vars(self.state).items()}
-        series = self.model.learn(self.state, trial, self.p)
+        series = self.model.learn(self.state, trial, self.p) or {}
         self._overwrite(before, ~trial.feedback)
         return series
 
@@ -200,6 +201,7 @@ def play(
     pay: Pay | None,
     rng: np.random.Generator,
     given: np.ndarray | None = None,
+    recodings: Recodings | None = None,
 ) -> None:
     """Let the model respond, overwriting the responses in `arrays`, and the rewards if it is paid.
 
@@ -211,4 +213,9 @@ def play(
         model.response_model.sample(learner, learner.begin_trial(step), who, rng)
         if pay:
             arrays.set_rewards(step, who, pay(rows[who], arrays.option_at(step)[who]))
+        shown = who & arrays.feedback[step]
+        for name, recoded in (recodings or {}).items():
+            arrays.column(name)[rows[shown]] = [
+                recoded[x] for x in arrays.reward[step, shown].tolist()
+            ]
         learner.learn(Trial(arrays, step))

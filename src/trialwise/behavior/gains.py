@@ -124,7 +124,8 @@ class GainSampler:
             return calculate_all(varying, columns | true)[signal]
 
         shares = resample(to_shares(self.samples.z), normalise(self.samples.log_weight), N_SAMPLES)
-        gains = project(self.model, self.arrays, to_sets(self.model, shares), true_signal, weights)
+        sets = to_sets(self.model, self.arrays, shares)
+        gains = project(self.model, self.arrays, sets, true_signal, weights)
         bins = to_bins(shares).astype(np.uint8)
         return GainSamples(signal, self.ids, bins, gains.astype(np.float32), sd)
 

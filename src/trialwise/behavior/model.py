@@ -3,7 +3,6 @@
 import re
 from collections.abc import Mapping, Sequence
 from copy import copy
-from dataclasses import replace
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -263,5 +262,5 @@ def _within(parameters: Mapping[str, Parameter], bounds: Bounds) -> dict[str, Pa
     limited = dict(parameters)
     for name in limited.keys() & bounds.keys():
         low, high = bounds[name]
-        limited[name] = replace(limited[name], low=low, high=high)
+        limited[name] = Parameter(low, high, limited[name].log)
     return limited

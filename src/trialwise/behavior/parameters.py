@@ -69,8 +69,19 @@ class UnitScaled(Parameter):
     """The range of an inverse temperature that was chosen for rewards of about 1."""
 
 
+@dataclass(frozen=True)
+class Standardised(Parameter):
+    """A range in SDs of each person's own responses. That of a level lies around their mean."""
+
+    is_level: bool = False
+
+
 class MissingParameter(InputError, AttributeError):
     """A model read a parameter that it does not have."""
+
+    def __init__(self, message: str, parameter: str = "") -> None:
+        super().__init__(message)
+        self.parameter = parameter
 
 
 class Values(SimpleNamespace):
@@ -80,5 +91,6 @@ class Values(SimpleNamespace):
         raise MissingParameter(
             f"the model reads p.{name}, and its parameters are {listing(vars(self))}. List it in "
             "`parameters`. A model for a task without choices keeps a gamma only if its class "
-            "sets `response`."
+            "sets `response`.",
+            name,
         )

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from trialwise.behavior.arrays import NO_OPTION
-from trialwise.behavior.engine import Pay
+from trialwise.behavior.engine import Pay, Recodings
 from trialwise.behavior.fit import BehaviorFit, fit_model
 from trialwise.behavior.layout import Layout, flag, positions_in
 from trialwise.behavior.model import LearningModel
@@ -18,7 +18,12 @@ from trialwise.behavior.models.catalog import ModelLike, make_model
 from trialwise.behavior.outcomes import OutcomesAsSeen, Seen
 from trialwise.behavior.responses.base import Response
 from trialwise.behavior.responses.binding import bind, find_response
-from trialwise.behavior.rewards import check_outcomes, credits_the_choice
+from trialwise.behavior.rewards import (
+    check_outcome_is_named,
+    check_outcomes,
+    credits_the_choice,
+    recodings,
+)
 from trialwise.behavior.simulation import simulate_trials
 from trialwise.errors import InputError, as_list
 from trialwise.labels import label
@@ -30,8 +35,8 @@ class Task:
     """A study's trials, as a task that a model can play again.
 
     Replicas keep each person's offers, cues, phases, misses and other columns. With `own_reward`,
-    simulated choices are paid as real ones were; otherwise the rewards stay too. A paradigm that
-    knows its task's rules has a subclass.
+    simulated choices are paid as real ones were, and columns that restate the reward follow it;
+    otherwise the rewards stay too. A paradigm that knows its task's rules has a subclass.
     """
 
     def __init__(
@@ -70,7 +75,16 @@ class Task:
         pay: Pay | None,
         rng: np.random.Generator,
     ) -> pd.DataFrame:
-        return simulate_trials(self.trials, self.bind(model), parameters, self.layout, pay, rng)
+        restated = self._recodings if pay else {}
+        model = self.bind(model)
+        return simulate_trials(
+            self.trials, model, parameters, self.layout, pay, rng, recodings=restated
+        )
+
+    @cached_property
+    def _recodings(self) -> Recodings:
+        others = self.trials.drop(columns=[*self.layout.fit_by, *self.layout.reset])
+        return recodings(others, self.seen.rows)
 
     def payer(self, rng: np.random.Generator) -> Pay:
         """What an option pays depends on the cue, and on which option is the best."""
@@ -123,6 +137,7 @@ def simulate_behavior(
     model: ModelLike,
     parameters: pd.DataFrame,
     *,
+    initial_value: float | None = None,
     options: Sequence[Any] | None = None,
     reset: str | Sequence[str] = (),
     fit_by: str | Sequence[str] = (),
@@ -141,6 +156,8 @@ def simulate_behavior(
         A built-in model's name, or your own.
     parameters : pandas.DataFrame
         A row for each `participant_id` (and `fit_by`), with a column for each free parameter.
+    initial_value : float, optional
+        The value that every option or cue starts with.
     options : sequence, optional
         Every option, if some were never chosen.
     reset, fit_by : str or list of str, optional
@@ -172,7 +189,7 @@ def simulate_behavior(
     [1.0, 5.0, 7.0, 4.0]
     """
     layout = Layout(None if options is None else list(options), as_list(reset), as_list(fit_by))
-    model = make_model(model)
+    model = make_model(model, initial_value=initial_value)
     kind = find_response(model, trials, response)
     is_schedule = not set(kind.columns) <= set(trials.columns)
     if is_schedule:
@@ -180,6 +197,8 @@ def simulate_behavior(
     model = bind(model, trials, layout, kind.name)
     arrays = layout.encode(trials, kind).arrays
     check_outcomes(model, arrays)
+    if own_reward is not False:
+        check_outcome_is_named(model, arrays)
     if own_reward is None:
         own_reward = credits_the_choice(model, arrays)
     task = Task(trials, layout, kind, own_reward)

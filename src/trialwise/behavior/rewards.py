@@ -1,17 +1,21 @@
 """Whether a study's rewards suit a model, and whose rewards they are."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from trialwise.behavior.arrays import NO_OPTION, TrialArrays
 from trialwise.behavior.engine import Learner
 from trialwise.behavior.layout import refuse_rows
 from trialwise.behavior.model import LearningModel, defines
 from trialwise.behavior.parameters import UnitScaled, middle_sets
-from trialwise.errors import InputError
+from trialwise.errors import InputError, listing
 
 USUAL_SIZES = (0.2, 10)  # of the largest reward; the usual ranges of gamma suit these
+STRUCTURE = ("choice", "offered", "state", "best")  # columns that say what a trial was
+REPEATS = 10  # of each reward, on average, after which a column cannot match them by chance
 
 
 def check_outcomes(model: LearningModel, arrays: TrialArrays) -> None:
@@ -68,14 +72,52 @@ def _suits(model: LearningModel, size: float) -> bool:
     return not isinstance(gamma, UnitScaled) and gamma.low * size <= 1 <= gamma.high * size
 
 
+def recodings(trials: pd.DataFrame, rows: np.ndarray) -> dict[str, dict[float, Any]]:
+    """The columns that only restate the reward in these rows, with their value for each reward."""
+    seen = trials.iloc[rows]
+    rewards = seen["reward"]
+    found = {}
+    for name in seen.columns.difference(["participant_id", "reward", *STRUCTURE]):
+        pairs = seen[["reward", name]].drop_duplicates()
+        if pairs["reward"].duplicated().any() or pairs[name].nunique(dropna=False) < 2:
+            continue
+        # Where rewards hardly repeat, any column has one value for each of them.
+        values = pairs.sort_values("reward")[name]
+        is_ordered = values.is_monotonic_increasing or values.is_monotonic_decreasing
+        if is_ordered or len(rewards) >= REPEATS * len(pairs):
+            found[name] = dict(zip(pairs["reward"], pairs[name], strict=True))
+    return found
+
+
+def check_outcome_is_named(model: LearningModel, arrays: TrialArrays) -> None:
+    """Without `reward`, refuse a model that learns about the chosen option from other columns.
+
+    If they hold the outcomes of the choices, a simulation would pair them with other choices.
+    """
+    if arrays.has_rewards or not credits_the_choice(model, arrays):
+        return
+    learner = Learner(
+        model, replace(arrays, columns={}), middle_sets(model.parameters, arrays.n_people)
+    )
+    learner.learn(learner.begin_trial(0))
+    read = sorted(set(learner.arrays.columns) - set(STRUCTURE))
+    if read:
+        raise InputError(
+            f"{model.name} learns about the chosen option from {listing(read)}, and there is no "
+            "`reward`. If that is the outcome of the choice, name it as the `reward`, so that "
+            "simulations draw it anew. If it is the same whatever is chosen, set `own_reward` to "
+            "false."
+        )
+
+
 @np.errstate(all="ignore")
 def credits_the_choice(model: LearningModel, arrays: TrialArrays) -> bool:
-    """Whether the model takes each reward as the outcome of the choice that came before it.
+    """Whether the model takes each outcome as that of the choice that came before it.
 
-    If other choices with the same rewards would leave its predictions as they are, the rewards
+    If other choices with the same outcomes would leave its predictions as they are, the outcomes
     are news about the world.
     """
-    if not (arrays.has_rewards and "choice" in arrays.table and defines(model, "learn")):
+    if not ("choice" in arrays.table and defines(model, "learn")):
         return False
     predict = model.log_probabilities if model.response_model.is_choice else model.values
     n_offered = (arrays.offered != NO_OPTION).sum(axis=1)

@@ -21,14 +21,22 @@ def to_shares(z: np.ndarray) -> np.ndarray:
     return np.sin(np.pi / 2 * z) ** 2
 
 
-def to_sets(model: LearningModel, shares: np.ndarray) -> Sets:
-    return {name: bounds.at(shares[..., i]) for i, (name, bounds) in enumerate(model.free.items())}
+def fold(z: np.ndarray) -> np.ndarray:
+    """The mirror image between 0 and 1, which stands for the same parameters."""
+    return np.abs((z + 1) % 2 - 1)
+
+
+def to_sets(model: LearningModel, arrays: TrialArrays, shares: np.ndarray) -> Sets:
+    """The free parameters, from shares of shape (people, ..., parameters)."""
+    sets = {name: bounds.at(shares[..., i]) for i, (name, bounds) in enumerate(model.free.items())}
+    return model.response_model.in_own_units(model, arrays, sets)
 
 
 def make_objective(
     model: LearningModel, arrays: TrialArrays, dtype: type = np.float64
 ) -> Objective:
     def objective(people: np.ndarray, z: np.ndarray) -> np.ndarray:
-        return log_likelihood(model, arrays.of(people), to_sets(model, to_shares(z)), dtype)
+        own = arrays.of(people)
+        return log_likelihood(model, own, to_sets(model, own, to_shares(z)), dtype)
 
     return objective

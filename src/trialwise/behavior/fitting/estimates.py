@@ -12,6 +12,7 @@ from trialwise.behavior.fitting.coordinates import to_sets
 from trialwise.behavior.fitting.fitters import Fitter
 from trialwise.behavior.fitting.importance import ImportanceSamples
 from trialwise.behavior.fitting.likelihood import Likelihood
+from trialwise.behavior.gaps import naming_text_cells
 from trialwise.behavior.model import LearningModel, Series
 from trialwise.behavior.parameters import Sets, middle_sets
 from trialwise.errors import InputError, listing, require
@@ -33,7 +34,8 @@ def estimate(
 ) -> Estimates:
     """Fit a model, or average its partial fits."""
     model.response_model.check(model, arrays)
-    with np.errstate(all="ignore"):  # a replay explains a faulty rule, which a search would not
+    # A replay explains a faulty rule, which a search would not.
+    with np.errstate(all="ignore"), naming_text_cells(arrays):
         first_trials = arrays.of(slice(None), REHEARSED_TRIALS)
         replay(model, first_trials, middle_sets(model.free, arrays.n_people))
     parts = [_fit(part, arrays, fitter, groups, seed) for part in model.partial_fits()]
@@ -42,7 +44,8 @@ def estimate(
 
 def take_as_given(model: LearningModel, arrays: TrialArrays, sets: Sets) -> Estimates:
     """Replay one parameter set for each person."""
-    signals = replay(model, arrays, sets)
+    with naming_text_cells(arrays):
+        signals = replay(model, arrays, sets)
     parameters = {name: values[:, 0] for name, values in sets.items()}
     return Estimates(parameters, sets, log_likelihood(model, arrays, sets)[:, 0], signals)
 
@@ -69,9 +72,9 @@ def _fit(
 ) -> Estimates:
     likelihood = Likelihood(model, arrays, seed)
     posterior = fitter(likelihood, groups)
-    draws = to_sets(model, posterior.draws)
+    draws = to_sets(model, arrays, posterior.draws)
     return Estimates(
-        parameters=to_sets(model, posterior.estimate),
+        parameters=to_sets(model, arrays, posterior.estimate),
         draws=draws,
         log_likelihood=likelihood.maximum.height[:, 0],
         signals=replay(model, arrays, draws),

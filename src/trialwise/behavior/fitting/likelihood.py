@@ -3,9 +3,10 @@
 import numpy as np
 
 from trialwise.behavior.arrays import TrialArrays
-from trialwise.behavior.fitting.coordinates import make_objective
-from trialwise.behavior.fitting.importance import sample_likelihood
-from trialwise.behavior.fitting.search import Points, maximise
+from trialwise.behavior.fitting.coordinates import fold, make_objective
+from trialwise.behavior.fitting.importance import ImportanceSamples, Sampler
+from trialwise.behavior.fitting.search import Points, differentiate, maximise
+from trialwise.behavior.gaps import refuse_gaps
 from trialwise.behavior.model import LearningModel
 from trialwise.errors import InputError, listing
 
@@ -31,17 +32,23 @@ class Likelihood:
         self.exact = make_objective(model, arrays)
         # Single precision is ample for weighing samples, and twice as fast.
         self.rough = make_objective(model, arrays, np.float32)
-        n_rounds = max(k, 2) * model.response_model.sampling_rounds
-        self.samples = sample_likelihood(self.rough, arrays.n_people, k, n_rounds, self.rng)
-        self._refuse_impossible()
-        sampled = Points(self.samples.z, self.samples.log_likelihood)
+        sampler = Sampler(self.rough, arrays.n_people, k, self.rng)
+        self._refuse_impossible(sampler.samples)
+        sampler.adapt(max(k, 2))
+        sampled = Points(sampler.samples.z, sampler.samples.log_likelihood)
         self.maximum = maximise(self.exact, self.rough, sampled, self.rng)
+        if model.response_model.is_sharp:
+            peak = fold(self.maximum.z)
+            _, _, hessian = differentiate(self.exact, arrays.people, peak)
+            sampler.resolve_peak(self.exact, peak, hessian[:, 0])
+        self.samples = sampler.samples
 
-    def _refuse_impossible(self) -> None:
-        is_impossible = ~np.isfinite(self.samples.log_weight.max(axis=1))
+    def _refuse_impossible(self, samples: ImportanceSamples) -> None:
+        is_impossible = ~np.isfinite(samples.log_weight.max(axis=1))
         if is_impossible.any():
+            refuse_gaps(self.arrays)
             who = self.arrays.table["participant_id"].iloc[self.arrays.row[0, is_impossible]]
             raise InputError(
-                f"{self.model.name} gives {listing(who)} no finite likelihood. Check for gaps in "
-                "the columns that it reads."
+                f"{self.model.name} gives {listing(who)} no finite likelihood. Check its "
+                "equations for overflows and divisions by zero."
             )

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.stats import qmc
 
-from trialwise.behavior.fitting.coordinates import Objective
+from trialwise.behavior.fitting.coordinates import Objective, fold
 from trialwise.behavior.fitting.importance import sweep_size
 
 STEP = 1e-4  # of the finite differences
@@ -92,7 +92,7 @@ def _spread_starts(points: Points, count: int, apart: float) -> np.ndarray:
     """Each person's best points that lie apart: shape (people, count, parameters)."""
     people = np.arange(len(points.z))
     height = points.height.copy()
-    z = np.ascontiguousarray(np.abs((points.z + 1) % 2 - 1).mT)  # mirror images are one point
+    z = np.ascontiguousarray(fold(points.z).mT)
     starts = []
     for _ in range(count):
         start = z[people, :, height.argmax(axis=1)]
@@ -105,7 +105,7 @@ def _newton(objective: Objective, z: np.ndarray, n_steps: int) -> Points:
     """Newton steps within a trust region, from every start (people, starts, parameters)."""
     z = z.copy()
     active = np.arange(len(z))
-    height, gradient, hessian = _differentiate(objective, active, z)
+    height, gradient, hessian = differentiate(objective, active, z)
     radius = np.full(height.shape, FIRST_RADIUS)
     for _ in range(n_steps):
         curvature, axes = np.linalg.eigh(-hessian[active])
@@ -121,7 +121,7 @@ def _newton(objective: Objective, z: np.ndarray, n_steps: int) -> Points:
         active = active[goes_on]
         step = step[goes_on]
         moved = z[active] + (axes[goes_on] @ step[..., None])[..., 0]
-        new_height, new_gradient, new_hessian = _differentiate(objective, active, moved)
+        new_height, new_gradient, new_hessian = differentiate(objective, active, moved)
 
         is_better = new_height > height[active]
         length = np.abs(step).max(axis=-1)
@@ -136,7 +136,7 @@ def _newton(objective: Objective, z: np.ndarray, n_steps: int) -> Points:
     return Points(z, height)
 
 
-def _differentiate(
+def differentiate(
     objective: Objective, people: np.ndarray, z: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Height, gradient and Hessian at each point, from one pass through the trials."""

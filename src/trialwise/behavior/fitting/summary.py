@@ -5,6 +5,7 @@ import pandas as pd
 from scipy.special import chdtri
 
 from trialwise.behavior.arrays import TrialArrays
+from trialwise.behavior.fitting.coordinates import to_sets
 from trialwise.behavior.fitting.estimates import Estimates
 from trialwise.behavior.model import LearningModel
 
@@ -36,16 +37,20 @@ def tabulate(
         n_trials=n_trials,
         aic=2 * k - 2 * best,
         bic=k * np.log(n_trials) - 2 * best,
-        at_bound=_names_at_bound(model, estimates),
+        at_bound=_names_at_bound(model, arrays, estimates),
         at_chance=best - response.chance(arrays) <= needed_gain,
     )
 
 
-def _names_at_bound(model: LearningModel, estimates: Estimates) -> list[str | None]:
-    names: list[list[str]] = [[] for _ in estimates.log_likelihood]
-    for name, bounds in model.free.items():
+def _names_at_bound(
+    model: LearningModel, arrays: TrialArrays, estimates: Estimates
+) -> list[str | None]:
+    shape = (arrays.n_people, len(model.free))
+    lowest = to_sets(model, arrays, np.full(shape, NEAR_BOUND))
+    highest = to_sets(model, arrays, np.full(shape, 1 - NEAR_BOUND))
+    names: list[list[str]] = [[] for _ in range(arrays.n_people)]
+    for name in model.free:
         values = estimates.parameters[name]
-        is_near = (values < bounds.at(NEAR_BOUND)) | (values > bounds.at(1 - NEAR_BOUND))
-        for person in np.flatnonzero(is_near):
+        for person in np.flatnonzero((values < lowest[name]) | (values > highest[name])):
             names[person].append(name)
     return [",".join(own) or None for own in names]

@@ -11,7 +11,7 @@ from trialwise.behavior.arrays import TrialArrays
 from trialwise.behavior.engine import Learner
 from trialwise.behavior.layout import Layout
 from trialwise.behavior.model import LearningModel, Series
-from trialwise.behavior.parameters import Parameter
+from trialwise.behavior.parameters import Parameter, Sets
 from trialwise.behavior.trial import Trial
 
 
@@ -32,7 +32,7 @@ class Response(ABC):
     is_choice: ClassVar[bool] = False  # whether it decides which option is met, and so the reward
     has_likelihood: ClassVar[bool] = True
     n_chance_parameters: ClassVar[int] = 0  # that the chance level fits to each person
-    sampling_rounds: ClassVar[int] = 1  # for each parameter; sharper posteriors need more
+    is_sharp: ClassVar[bool] = False  # whether a few trials can pin a parameter down very closely
 
     def read(self, trials: pd.DataFrame) -> pd.DataFrame:
         """The table with this response's columns in the types that it works on."""
@@ -57,6 +57,10 @@ class Response(ABC):
     ) -> dict[str, Parameter]:
         """The parameters that a model has when it gives this response."""
         return dict(model.parameters)
+
+    def in_own_units(self, model: LearningModel, arrays: TrialArrays, sets: Sets) -> Sets:
+        """Convert the parameters whose ranges are relative to each person's responses."""
+        return sets
 
     def check(self, model: LearningModel, arrays: TrialArrays) -> None:
         """Refuse trials to which the model cannot be fitted."""

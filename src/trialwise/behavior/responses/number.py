@@ -7,16 +7,26 @@ import pandas as pd
 
 from trialwise.behavior.arrays import TrialArrays
 from trialwise.behavior.engine import Learner, replay
+from trialwise.behavior.gaps import naming_text_cells
 from trialwise.behavior.layout import Layout, refuse_rows
 from trialwise.behavior.model import LearningModel, Series
-from trialwise.behavior.parameters import Parameter, middle_sets
+from trialwise.behavior.parameters import (
+    MissingParameter,
+    Parameter,
+    Sets,
+    Standardised,
+    middle_sets,
+)
 from trialwise.behavior.responses.base import Response, Wording, without_choice_rule
 from trialwise.behavior.responses.nothing import Nothing
 from trialwise.behavior.trial import Trial
-from trialwise.errors import InputError
+from trialwise.errors import InputError, listing
 
-STEEPEST = 4  # the steepest slope crosses the responses' range in a quarter of the values' range
-LEAST_NOISE = 1e-3  # of the responses' range
+LINE = ("intercept", "slope", "sd")
+# In SDs of a person's responses:
+STEEPEST = 16  # the slope's rise over the range of the values
+NOISE = Standardised(0.001, 10, log=True)
+ROUNDING = 1e-12  # of a mean, below which an SD is zero
 HALF_LOG_2PI = 0.5 * np.log(2 * np.pi).item()
 
 
@@ -29,11 +39,13 @@ class Number(Response):
     name = "number"
     wording = Wording(
         "Responses were modelled with",
-        "Each response was Gaussian around intercept + slope times the value, with noise sd.",
+        "Each response was Gaussian around intercept + slope times the value, with noise sd. "
+        "Their default ranges are in SDs of each person's responses, and that of the intercept "
+        "lies around their mean.",
     )
     columns = ("response",)
     n_chance_parameters = 2
-    sampling_rounds = 3
+    is_sharp = True
 
     def read(self, trials: pd.DataFrame) -> pd.DataFrame:
         numbers = pd.to_numeric(trials["response"], errors="coerce").astype(float)
@@ -53,25 +65,39 @@ class Number(Response):
     def parameters(
         self, model: LearningModel, trials: pd.DataFrame, layout: Layout
     ) -> dict[str, Parameter]:
-        """The line and its noise are added, with ranges that suit the responses' own units."""
+        """The line and its noise are added.
+
+        Their ranges are relative to each person's responses. So someone's baseline or amplitude
+        changes none of their other parameters, and nobody else's.
+        """
         own = without_choice_rule(model)
         arrays = layout.encode(trials, self).arrays
-        responses = _responses(arrays)[arrays.scored]
-        if len(np.unique(responses)) < 3:
+        if len(np.unique(_responses(arrays)[arrays.scored])) < 3:
             raise InputError(
                 "the responses take fewer than three values, so they are not Gaussian. Name that "
                 "column as `choice`."
             )
-        values = _typical_values(model.varied(own), arrays)
-        span = np.ptp(responses)
-        steepest = STEEPEST * span / np.ptp(values)
-        reach = steepest * np.abs(values).max() / 2
+        values = _typical_values(model, own, arrays)
+        steepest = float(f"{STEEPEST / np.ptp(values):.2g}")
+        reach = float(f"{steepest * np.abs(values).max() / 2:.2g}")
         added = {
-            "intercept": _rounded(responses.min() - reach, responses.max() + reach),
-            "slope": _rounded(-steepest, steepest),
-            "sd": _rounded(LEAST_NOISE * span, span, log=True),
+            "intercept": Standardised(-reach, reach, is_level=True),
+            "slope": Standardised(-steepest, steepest),
+            "sd": NOISE,
         }
         return own | {name: bounds for name, bounds in added.items() if name not in own}
+
+    def in_own_units(self, model: LearningModel, arrays: TrialArrays, sets: Sets) -> Sets:
+        responses = _responses(arrays)
+        mean = np.mean(responses, axis=0, where=arrays.scored)
+        sd = np.std(responses, axis=0, where=arrays.scored)
+        sd[sd <= ROUNDING * np.abs(mean)] = 1  # someone who always gave the same number
+        converted = dict(sets)
+        for name, bounds in model.free.items():
+            if isinstance(bounds, Standardised):
+                origin = mean if bounds.is_level else 0
+                converted[name] = (origin + sd * sets[name].T).T
+        return converted
 
     def log_density(self, learner: Learner, trial: Trial) -> np.ndarray:
         sd = learner.p.sd
@@ -84,6 +110,8 @@ class Number(Response):
     def sample(
         self, learner: Learner, trial: Trial, who: np.ndarray, rng: np.random.Generator
     ) -> None:
+        if (learner.p.sd < 0).any():
+            raise InputError("sd is the SD of the responses' noise. Give one of 0 or more.")
         drawn = rng.normal(_expected(learner, trial), learner.p.sd)[:, 0]
         responses = trial.arrays.column("response")
         rows = trial.arrays.row[trial.step]
@@ -108,11 +136,24 @@ def _responses(arrays: TrialArrays) -> np.ndarray:
     return arrays.column("response")[arrays.row]
 
 
-def _typical_values(model: LearningModel, arrays: TrialArrays) -> np.ndarray:
+def _typical_values(
+    model: LearningModel, parameters: dict[str, Parameter], arrays: TrialArrays
+) -> np.ndarray:
     """The values that the model gives in the middle of its parameters' ranges."""
+    of_values = {name: bounds for name, bounds in parameters.items() if name not in LINE}
+    model = model.varied(of_values, fixed={})
     model.response_model = Nothing()
-    middle = middle_sets(model.parameters, arrays.n_people)
-    values = replay(model, arrays, middle).at_choice.get("value", np.empty(0))
+    try:
+        with naming_text_cells(arrays):
+            signals = replay(model, arrays, middle_sets(model.parameters, arrays.n_people))
+    except MissingParameter as error:
+        if error.parameter not in LINE:
+            raise
+        raise InputError(
+            f"{model.name} uses p.{error.parameter}, and {listing(LINE)} are the parameters of the "
+            "line from values to responses. Give yours another name."
+        ) from None
+    values = signals.at_choice.get("value", np.empty(0))
     values = values[np.isfinite(values)]
     if len(np.unique(values)) < 2:
         raise InputError(
@@ -120,7 +161,3 @@ def _typical_values(model: LearningModel, arrays: TrialArrays) -> np.ndarray:
             "the rewards. A model that does not learn in `state.q` must define `values`."
         )
     return values
-
-
-def _rounded(low: float, high: float, log: bool = False) -> Parameter:
-    return Parameter(float(f"{low:.6g}"), float(f"{high:.6g}"), log)

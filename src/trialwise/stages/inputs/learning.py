@@ -12,7 +12,7 @@ from trialwise.behavior.derived import follow
 from trialwise.behavior.fit import BehaviorFit, fit_model
 from trialwise.behavior.model import LearningModel
 from trialwise.behavior.replicas import Task
-from trialwise.behavior.rewards import check_outcomes, credits_the_choice
+from trialwise.behavior.rewards import check_outcome_is_named, check_outcomes, credits_the_choice
 from trialwise.behavior.signals import STANDARD, Signal
 from trialwise.errors import InputError, listing, located, require
 from trialwise.io.keyed_tables import read_joined
@@ -92,6 +92,10 @@ class Behavior:
         fit = self._rehearse(main) if self.parameters is None else self.fit_main()
         for model in others:
             self._rehearse(model)
+        if self.study.trials.own_reward is not False:
+            with located(self.study.path):
+                for model in self.models:
+                    check_outcome_is_named(model, self._arrays)
         trials = self.complete(fit)
         for name, signal in main.signals.items():
             with located(f"{self.study.path}: the signal {name} of {main.name}"):
