@@ -13,7 +13,8 @@ import pandas as pd
 
 from trialwise.errors import InputError
 
-NUMBER = r"[+-]?(\d{1,15}\.?\d*|\.\d+)(e[+-]?\d+)?"  # longer ones are ids, which a float rounds
+WHOLE_NUMBER = r"([+-]?\d{1,300})(\.0*)?"
+NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?"
 
 
 def label(value: object) -> str:
@@ -24,6 +25,8 @@ def label(value: object) -> str:
 def match_key(value: object) -> str:
     """What 2, 2.0 and +2 have in common, and so do all letter cases and Unicode forms of a word."""
     text = unicodedata.normalize("NFKC", str(value)).strip().casefold()
+    if whole := re.fullmatch(WHOLE_NUMBER, text):
+        return str(int(whole[1]))  # a float would round long codes
     if re.fullmatch(NUMBER, text):
         return label(float(text) + 0.0)  # adding zero turns -0 into 0
     return text

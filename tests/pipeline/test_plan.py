@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from support import read, write
+from support import Tiny, edit, read, write
 
 from trialwise import InputError, run_study
 from trialwise.simulate.bold import event_response
@@ -239,3 +239,40 @@ event = "cue"
     trials = study.table(1, "desc-s_trials")
     assert_allclose(trials["beta_target"], trials["size"], rtol=0.05)
     assert set(trials["original_beta_target"]) == {9}
+
+
+def split_by_levels(tiny, levels):
+    """Each person's trials alternate between `other` and their own spelling of a level."""
+    for name, level in zip(tiny.names, levels, strict=True):
+        for run in (1, 2):
+            edit(tiny.events(name, run), lambda rows, x=level: rows.assign(cond=["other", x] * 8))
+    tiny.set("[events.outcome]", 'split_by = "cond"')
+
+
+def test_a_level_that_people_spell_differently_is_one_condition(tiny):
+    split_by_levels(tiny, ["1", "01", "1.0"])
+    found = [set(tiny.betas(name).index.unique("contrast")) for name in tiny.names]
+    assert found[0] == found[1] == found[2]
+    assert len(found[0]) == 4
+
+
+def test_different_peoples_levels_do_not_merge_into_one_condition(tiny):
+    split_by_levels(tiny, ["<5", ">5", "<5"])
+    with pytest.raises(InputError, match="'<5' and '>5' would both be called outcome__5"):
+        tiny.run()
+
+
+@pytest.mark.parametrize("digits", [13, 17])
+def test_long_codes_stay_apart_as_conditions_and_as_groups(tmp_path, no_figures, digits):
+    tiny = Tiny(tmp_path, n_people=4, n_runs=1)
+    codes = [str(10 ** (digits - 1) * 2 + last) for last in (1, 2)]
+    for name in tiny.names:
+        edit(tiny.events(name), lambda rows: rows.assign(cond=codes * 8))
+    edit(tiny.root / "participants.tsv", lambda rows: rows.assign(site=codes * 2))
+    tiny.set("[events.outcome]", 'split_by = "cond"')
+    tiny.set("[group]", 'by = "site"')
+    tiny.set("[ppi.p]", 'seed = "a"\nevent = "outcome"\nby = "cond"\ngeneralised = true')
+    tests = read(tiny.run("all") / "group/roi_tests.tsv")
+    expected = {f"{stem}_{code}" for stem in ("outcome", "ppi") for code in codes}
+    assert expected < set(tests["contrast"])
+    assert " - ".join(codes) in set(tests["groups"])

@@ -22,6 +22,14 @@ class Scheme(StrEnum):
     NUMBERS = auto()  # centred, beside a term that all the events share
     NAMES = auto()  # a condition for each value
 
+    @property
+    def wording(self) -> str:
+        return {
+            Scheme.LABELS: "+1 against -1",
+            Scheme.NUMBERS: "numbers centred within each person",
+            Scheme.NAMES: "a condition for each value",
+        }[self]
+
 
 @dataclass(frozen=True)
 class Coding:

@@ -12,10 +12,10 @@ import pandas as pd
 
 from trialwise.errors import InputError, located, require
 from trialwise.expressions import calculate, names_in
-from trialwise.glm.coding import Coding, code_beta_series, code_ppi
+from trialwise.glm.coding import Coding, code_beta_series, code_ppi, refuse_shared_names
 from trialwise.glm.events import Events
 from trialwise.glm.terms import Kind, Term, name_terms
-from trialwise.labels import label, one_spelling, refuse_alike
+from trialwise.labels import label, match_key, one_spelling, refuse_alike
 from trialwise.study.definition import Study
 from trialwise.study.sections import GLM, PPI, BetaSeries
 
@@ -53,6 +53,7 @@ Plan = Mapping[str, Analysis]
 def plan_analyses(study: Study, events: Events) -> dict[str, Analysis]:
     """Every analysis of a study by name, from everyone's events."""
     plan = {}
+    _refuse_merged_levels(events)
     conditions = _list_conditions(study, events)
     for name, glm in study.glms.items():
         with located(f"[glm.{name}] contrasts"):
@@ -67,6 +68,17 @@ def plan_analyses(study: Study, events: Events) -> dict[str, Analysis]:
         with located(f"[beta_series.{name}]"):
             plan[name] = _plan_beta_series(series, events)
     return plan
+
+
+def _refuse_merged_levels(events: Events) -> None:
+    """Different people's values of `split_by`, such as <5 and >5, must not become one condition."""
+    if "level" not in events.table:
+        return
+    split = events.table[["event", "level", "trial_type"]].dropna().drop_duplicates()
+    for event, rows in split.groupby("event"):
+        distinct = rows[~rows["level"].map(match_key).duplicated()]
+        with located(f"[events.{event}] split_by"):
+            refuse_shared_names(dict(zip(distinct["level"], distinct["trial_type"], strict=True)))
 
 
 def _list_conditions(study: Study, events: Events) -> dict[str, str]:

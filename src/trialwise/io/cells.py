@@ -1,5 +1,6 @@
 """Turn a table's cells into numbers, and select rows by them."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
@@ -11,6 +12,7 @@ from trialwise.labels import match_key
 ABSENT = {"", "n/a", "na", "nan", "null", "#n/a", "<na>"}
 STOPS = ".,;:"
 FILE_AND_LINE = ["file", "line"]  # the index of rows that come from several files
+LONG_CODE = r"[+-]?\d{13,}(\.0*)?"  # our tables keep 12 digits of a float
 THOUSANDS = r"[+-]?[1-9]\d{0,2},\d{3}"
 
 
@@ -53,6 +55,13 @@ def infer_numbers(column: pd.Series) -> pd.Series:
         return to_numbers(column)
     except InputError:
         return column
+
+
+def numbers_or_codes(column: pd.Series) -> pd.Series:
+    """As `infer_numbers` for a column that sorts rows, but long codes stay as they are."""
+    if any(re.fullmatch(LONG_CODE, str(value)) for value in column.unique()):
+        return column.astype(object)
+    return infer_numbers(column)
 
 
 def is_among(column: pd.Series, values: Iterable[str]) -> np.ndarray:

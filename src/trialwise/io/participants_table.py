@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from trialwise.errors import InputError, listing, located, require
-from trialwise.io.cells import STOPS, infer_numbers, refuse_slips, to_numbers
+from trialwise.io.cells import STOPS, numbers_or_codes, refuse_slips, to_numbers
 from trialwise.io.event_rows import Rows
 from trialwise.io.keyed_tables import read_keyed
 from trialwise.labels import one_spelling
@@ -80,5 +80,5 @@ def _as_numbers_or_categories(column: pd.Series, is_used: bool) -> pd.Series:
     starts_as_number = column.dropna().str.match(r"[+-]?\.?\d")
     if is_used and starts_as_number.mean() > 0.5:
         return to_numbers(column)  # one stray entry must not turn ages into categories
-    numbers = infer_numbers(column)
+    numbers = numbers_or_codes(column)
     return numbers if numbers.dtype.kind == "f" else one_spelling(column)

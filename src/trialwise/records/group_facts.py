@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from trialwise.behavior.signals import Kind
 from trialwise.checks.verdicts import Verdict
+from trialwise.glm.coding import Scheme
 from trialwise.glm.terms import Term
 from trialwise.io.outputs import Facts
 
@@ -24,6 +25,7 @@ class GroupFacts(Facts):
     units : the records of the first levels.
     terms : by analysis and contrast, the regressor of each contrast that is no formula.
     ppis : the analyses that are PPIs with one seed.
+    schemes : how each PPI and beta series codes its `by`.
     regions : their definitions, if the data are images.
     censors_motion : whether motion was known, and limited.
     calibrated : the signals on which groups were compared with a calibration, and their kinds.
@@ -32,6 +34,7 @@ class GroupFacts(Facts):
     units: list[str]
     terms: dict[str, dict[str, Term]]
     ppis: list[str]
+    schemes: dict[str, Scheme]
     regions: dict[str, str | dict[str, Any]]
     has_images: bool
     censors_motion: bool

@@ -134,6 +134,7 @@ def _write(
     return GroupFacts(
         units=[unit.name for unit in units],
         terms=tables.terms,
+        schemes=tables.schemes,
         ppis=list(study.seed_ppis),
         regions=study.regions if has_images else {},
         has_images=has_images,
@@ -153,6 +154,7 @@ class _GroupTables:
         self.people = people
         plan = load_plan(job.outputs)
         self.calibrations = calibrated_contrasts(job, plan)
+        self.schemes = {name: x.coding.scheme for name, x in plan.items() if x.coding}
         self.terms = {
             name: {contrast: term for term, contrast in analysis.names.items()}
             for name, analysis in plan.items()

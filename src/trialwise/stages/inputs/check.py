@@ -13,9 +13,8 @@ def summarise(inputs: Inputs) -> Iterator[str]:
     yield from _behavior(inputs)
     if inputs.units:
         yield from _runs(inputs)
-    for name, regressors in inputs.regressors.items():
-        kind = "GLM" if name in inputs.study.glms else "PPI"
-        yield f"{kind} {name}: {listing(sorted(regressors), 30)}"
+    if inputs.plan:
+        yield from _analyses(inputs)
     yield from _groups(inputs)
     yield from inputs.remarks()
 
@@ -28,6 +27,9 @@ def _behavior(inputs: Inputs) -> Iterator[str]:
     yield f"Missed trials: {trials['missed'].mean():.1%}"
     if study.trials.choice:
         yield f"Choices: {listing(sorted(trials['choice'].dropna().unique()))}"
+    if study.trials.response:
+        responses = trials["response"]
+        yield f"Responses: {responses.count()}, from {_span(responses.dropna().tolist())}"
     if study.trials.reward:
         rewards = sorted(trials["reward"].dropna().unique())
         yield f"Rewards: {listing(f'{reward:g}' for reward in rewards)}"
@@ -51,6 +53,18 @@ def _runs(inputs: Inputs) -> Iterator[str]:
         yield f"Regions: {listing(inputs.study.regions)}"
     else:
         yield "Regions: those of the time series"
+
+
+def _analyses(inputs: Inputs) -> Iterator[str]:
+    def regressors(name: str) -> str:
+        return listing(sorted(inputs.plan[name].names.values()), 30)
+
+    for name in inputs.study.glms:
+        yield f"GLM {name}: {regressors(name)}"
+    for name, ppi in inputs.study.ppi.items():
+        coding = inputs.plan[name].coding
+        assert coding
+        yield f"PPI {name}: {regressors(name)}; {ppi.by} is coded as {coding.scheme.wording}"
 
 
 def _groups(inputs: Inputs) -> Iterator[str]:

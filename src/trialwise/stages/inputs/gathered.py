@@ -8,6 +8,7 @@ import pandas as pd
 
 from trialwise.errors import InputError
 from trialwise.glm.events import Events
+from trialwise.glm.plan import Plan
 from trialwise.io.dataset import Dataset
 from trialwise.io.event_rows import Rows
 from trialwise.io.names import Unit
@@ -39,7 +40,7 @@ class Inputs:
     Attributes
     ----------
     exclusions : (participant, stage, reason) for those left out by rule.
-    regressors : each analysis's, in anyone.
+    plan : the analyses, as far as they can be known before any fit.
     problems : for each participant whose files are faulty, what is wrong.
     unfitted : those among them whose behaviour could not be read.
     """
@@ -48,7 +49,7 @@ class Inputs:
     dataset: Dataset
     trials: pd.DataFrame = field(default_factory=pd.DataFrame)
     units: list[UnitInputs] = field(default_factory=list)
-    regressors: dict[str, set[str]] = field(default_factory=dict)
+    plan: Plan = field(default_factory=dict)
     exclusions: list[tuple[str, str, str]] = field(default_factory=list)
     problems: dict[str, list[str]] = field(default_factory=dict)
     unfitted: set[str] = field(default_factory=set)

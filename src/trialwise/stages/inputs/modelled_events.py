@@ -1,6 +1,7 @@
 """Pick each modelled event's rows, and give them their trials' values."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,7 @@ from trialwise.glm.coding import condition_names, refuse_shared_names
 from trialwise.glm.events import Events, check_events
 from trialwise.glm.plan import spell_condition
 from trialwise.glm.terms import numbered_name
-from trialwise.io.cells import infer_numbers, row_name, select, to_numbers
+from trialwise.io.cells import numbers_or_codes, row_name, select, to_numbers
 from trialwise.io.event_rows import Rows
 from trialwise.io.runs import Run
 from trialwise.io.scans import Scan
@@ -44,6 +45,20 @@ def model_events(
     order = table.reset_index(drop=True).sort_values(["run", "onset", "trial_type"]).index
     table = table.iloc[order].set_index("run")
     return Events(table, events.values.iloc[order].set_axis(table.index))
+
+
+def spell_splits(study: Study, everyone: Mapping[str, Rows]) -> dict[str, Rows]:
+    """Everyone's rows, with one spelling for each value by which an event is split."""
+    tables = {person: rows.table for person, rows in everyone.items()}
+    for name in {event.split_by for event in study.events.values() if event.split_by}:
+        columns = {person: table[name] for person, table in tables.items() if name in table}
+        if columns:
+            pooled = pd.concat(columns.values(), ignore_index=True).dropna()
+            spelling = dict(zip(pooled, one_spelling(pooled), strict=True))
+            for person, column in columns.items():
+                respelt = column.map(spelling).astype(object)
+                tables[person] = tables[person].assign(**{name: respelt})
+    return {person: replace(rows, table=tables[person]) for person, rows in everyone.items()}
 
 
 def _check_runs(table: pd.DataFrame, runs: Sequence[Run], scans: Sequence[Scan | None]) -> None:
@@ -84,13 +99,15 @@ class _LinkedRows:
         picked = np.flatnonzero(self._matches(event) & in_runs)
         missed = self._missed(event, picked)
         onset = self._times(event.onset, picked) + event.offset
+        levels = self._levels(event, picked, missed)
         lines = pd.Index(self.rows.index.get_level_values("line")[picked])
         columns = {
             "run": self.source.run[picked],
             "event": name,
             "onset": onset,
             "duration": self._durations(event, picked, missed),
-            "trial_type": self._conditions(name, event, picked, missed),
+            "trial_type": self._conditions(name, levels, missed),
+            "level": None if levels is None else levels.mask(missed).to_numpy(),
             "missed": missed,
             "trial": self.trial[picked],
         }
@@ -134,7 +151,7 @@ class _LinkedRows:
     def _values(self, name: str, picked: np.ndarray) -> np.ndarray:
         """A modulator's numbers. Only a column that sorts trials `by` it may hold names."""
         column = self._column(name, picked)
-        values = infer_numbers(column) if name in self.study.labels else to_numbers(column)
+        values = numbers_or_codes(column) if name in self.study.labels else to_numbers(column)
         if values.dtype.kind != "f":
             values = one_spelling(values)
         return values.to_numpy()
@@ -162,12 +179,10 @@ class _LinkedRows:
             )
         return pd.Series(self._of_trial(name, picked), index, name=name)
 
-    def _conditions(
-        self, name: str, event: Event, picked: np.ndarray, missed: np.ndarray
-    ) -> np.ndarray:
-        """Each row's condition. The missed trials of a split event keep the event's name."""
+    def _levels(self, event: Event, picked: np.ndarray, missed: np.ndarray) -> pd.Series | None:
+        """Each row's value of `split_by`, if the event is split."""
         if not event.split_by:
-            return np.full(len(picked), name, object)
+            return None
         levels = self._column(event.split_by, picked)
         lacks_level = levels.isna() & ~missed
         if lacks_level.any():
@@ -175,7 +190,12 @@ class _LinkedRows:
                 f"{row_name(levels.index[lacks_level])} has no {event.split_by} to split by. "
                 "Fill it in, or narrow `where`."
             )
-        levels = one_spelling(levels)
+        return one_spelling(levels)
+
+    def _conditions(self, name: str, levels: pd.Series | None, missed: np.ndarray) -> np.ndarray:
+        """Each row's condition. The missed trials of a split event keep the event's name."""
+        if levels is None:
+            return np.full(len(missed), name, object)
         with located(f"{self.study.path}: [events.{name}] split_by"):
             conditions = _name_conditions(self.study, name, levels.dropna().unique())
         return np.where(missed, name, levels.map(conditions).to_numpy(object))

@@ -6,7 +6,7 @@ import pandas as pd
 
 from trialwise.behavior.layout import split_offer
 from trialwise.errors import InputError
-from trialwise.io.cells import infer_numbers
+from trialwise.io.cells import infer_numbers, numbers_or_codes
 from trialwise.labels import match_key, one_spelling
 from trialwise.paradigms.registry import label_trials
 from trialwise.stages.inputs.new_columns import add_columns, derive, later_formulas
@@ -22,12 +22,14 @@ def pool_trials(tables: Sequence[pd.DataFrame], study: Study) -> pd.DataFrame:
     roles = [role for role in LABEL_ROLES if role in study.trials.roles]
     if study.trials.choice:
         trials = _one_spelling_of_options(trials, roles, study.trials.options)
+    splits = [event.split_by for event in study.events.values()]
+    sorting = {*splits, *study.labels, *study.learning.reset}
     for name in trials.columns.difference([*TRIAL_KEYS, *roles, *fit_by]):
         if trials[name].dtype.kind == "O":
-            trials[name] = infer_numbers(trials[name])
+            read = numbers_or_codes if name in sorting else infer_numbers
+            trials[name] = read(trials[name])
 
-    splits = [event.split_by for event in study.events.values()]
-    compared = {"state", *fit_by, *study.learning.reset, *study.modulators, *splits}
+    compared = {"state", *fit_by, *sorting, *study.modulators}
     for name in compared.intersection(trials.columns).difference(TRIAL_KEYS):
         if trials[name].dtype.kind == "O" or name in fit_by:
             trials[name] = one_spelling(trials[name])

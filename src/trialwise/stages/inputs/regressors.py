@@ -2,14 +2,14 @@
 
 from trialwise.errors import InputError, listing
 from trialwise.glm.events import Events
-from trialwise.glm.plan import plan_analyses
+from trialwise.glm.plan import Plan, plan_analyses
 from trialwise.study.definition import Study
 
 MOST_CONDITIONS = 200
 
 
-def check_names(study: Study, events: Events) -> dict[str, set[str]]:
-    """Refuse what matches nothing in the events. Returns the regressors of each GLM and PPI."""
+def check_names(study: Study, events: Events) -> Plan:
+    """Refuse what matches nothing in the events. Returns the analyses that they allow."""
     for name in study.events:
         if name not in set(events.table["event"]):
             raise InputError(
@@ -24,8 +24,7 @@ def check_names(study: Study, events: Events) -> dict[str, set[str]]:
             f"there are {len(conditions)} conditions ({listing(conditions, 4)}), and the limit is "
             f"{MOST_CONDITIONS}. Check `split_by`."
         )
-    plan = plan_analyses(study, events)
-    return {name: set(plan[name].names.values()) for name in [*study.glms, *study.ppi]}
+    return plan_analyses(study, events)
 
 
 def _check_event(study: Study, name: str, answered: Events) -> None:

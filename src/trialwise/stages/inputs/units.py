@@ -6,13 +6,14 @@ import pandas as pd
 
 from trialwise.errors import InputError, located, require
 from trialwise.glm.events import Events
+from trialwise.glm.plan import Plan
 from trialwise.io.names import Unit
 from trialwise.io.runs import Run
 from trialwise.io.scans import Scan, read_scan, read_timeseries
 from trialwise.spaces.regions import region_shapes
 from trialwise.stages.inputs.exclusions import motion_exclusion
 from trialwise.stages.inputs.gathered import Inputs, UnitInputs
-from trialwise.stages.inputs.modelled_events import model_events
+from trialwise.stages.inputs.modelled_events import model_events, spell_splits
 from trialwise.stages.inputs.regressors import check_names
 from trialwise.study.definition import Study
 
@@ -32,6 +33,7 @@ def read_units(
 ) -> None:
     """Add the chosen participants' units to `inputs`, and check the study against their events."""
     study = inputs.study
+    inputs.dataset.events.update(spell_splits(study, inputs.dataset.events))
     is_chosen = trials["participant_id"].isin(chosen)
     events = []
     for name, own_trials in trials[is_chosen].groupby("participant_id"):
@@ -45,7 +47,7 @@ def read_units(
                     _admit(inputs, UnitInputs(unit, runs, [scans[run] for run in runs], rows))
     if events:
         with located(study.path):
-            inputs.regressors = _check_names(inputs, events, trials[~is_chosen])
+            inputs.plan = _check_names(inputs, events, trials[~is_chosen])
     if inputs.units:
         _check_regions(study, inputs.units[0].runs[0])
 
@@ -70,9 +72,7 @@ def _admit(inputs: Inputs, own: UnitInputs) -> None:
     inputs.exclusions.append((own.unit.participant_id, "motion", reason))
 
 
-def _check_names(
-    inputs: Inputs, events: list[Events], other_trials: pd.DataFrame
-) -> dict[str, set[str]]:
+def _check_names(inputs: Inputs, events: list[Events], other_trials: pd.DataFrame) -> Plan:
     with suppress(InputError):
         return check_names(inputs.study, Events.join(events))
     # A condition that the chosen participants lack may occur in the others.
