@@ -64,6 +64,7 @@ class OutcomesAsSeen:
         self._own = Pool(seen, own_situation, n_options, NEAREST)
         self._anyones = Pool(seen, situation, n_options, n_rows)
         self._cues = Pool(seen._replace(option=np.zeros_like(seen.option)), cue, 1, n_rows)
+        self._has_cues = cue.any()
         self._rewards = seen.reward
         self._rng = rng
 
@@ -73,6 +74,6 @@ class OutcomesAsSeen:
         anything = self._rng.choice(self._rewards, len(rows))
         found = np.where(np.isnan(own), anyones, own)
         unseen = np.isnan(found)
-        if unseen.any():
+        if unseen.any() and self._has_cues:
             found[unseen] = self._cues.draw(rows[unseen], 0 * option[unseen], self._rng)
         return np.where(np.isnan(found), anything, found)

@@ -66,7 +66,12 @@ class Paradigm:
     @classmethod
     def suits(cls, study: Study) -> bool:
         """Whether the keys of a study that names no paradigm imply this one."""
-        return True
+        return False
+
+    @classmethod
+    def lends_labels(cls, study: Study) -> bool:
+        """Whether a study of another paradigm gets this one's labels too."""
+        return False
 
     def check(self) -> None:
         """Refuse a study file that lacks what this paradigm needs."""

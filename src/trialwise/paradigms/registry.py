@@ -17,7 +17,8 @@ PARADIGM_COLUMNS = {name: text for x in PARADIGMS.values() for name, text in x.c
 
 def study_paradigm(study: Study, own_reward: bool = True) -> Paradigm:
     """The one that the study file names, or else that its keys imply."""
-    name = study.trials.paradigm or next(x.name for x in PARADIGMS.values() if x.suits(study))
+    implied = next((kind for kind in PARADIGMS.values() if kind.suits(study)), Paradigm)
+    name = study.trials.paradigm or implied.name
     with located(study.path):
         require("paradigm", [name], PARADIGMS)
         paradigm = PARADIGMS[name](study, own_reward)
@@ -31,8 +32,10 @@ def study_paradigm(study: Study, own_reward: bool = True) -> Paradigm:
 
 
 def label_trials(study: Study, trials: pd.DataFrame) -> dict[str, np.ndarray]:
-    """Every paradigm's labels that the study has the columns for, so that any GLM can use them."""
+    """The labels of the study's paradigm, and those that others lend to it."""
     labels: dict[str, np.ndarray] = {}
+    own = type(study_paradigm(study))
     for kind in PARADIGMS.values():
-        labels |= kind(study).label(trials)
+        if kind is own or kind.lends_labels(study):
+            labels |= kind(study).label(trials)
     return labels

@@ -28,6 +28,7 @@ class FitFacts(Facts):
     simulated: bool
     paradigm: str
     response: Wording | None  # of the kind that the models explain
+    method: str  # the fitter's wording
     own_reward: bool
     calibrations: dict[str, str]  # the file of each signal that has one
     meanings: dict[str, str]  # of the trial table's columns that are not standard

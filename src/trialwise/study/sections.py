@@ -94,8 +94,9 @@ class Learning(Section):
             raise ValueError(
                 'name a `model`, such as "rescorla_wagner". Only `values` works without one.'
             )
-        if self.prior_by and self.method != "posterior":
-            raise ValueError('`prior_by` needs method = "posterior".')
+        if self.prior_by and not FITTERS[self.method].uses_groups:
+            able = [f'"{name}"' for name, fitter in FITTERS.items() if fitter.uses_groups]
+            raise ValueError(f"`prior_by` needs method = {' or '.join(able)}.")
         return self
 
 

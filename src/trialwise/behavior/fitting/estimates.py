@@ -71,7 +71,7 @@ def _fit(
     model: LearningModel, arrays: TrialArrays, fitter: Fitter, groups: np.ndarray, seed: int
 ) -> Estimates:
     likelihood = Likelihood(model, arrays, seed)
-    posterior = fitter(likelihood, groups)
+    posterior = fitter.fit(likelihood, groups)
     draws = to_sets(model, arrays, posterior.draws)
     return Estimates(
         parameters=to_sets(model, arrays, posterior.estimate),

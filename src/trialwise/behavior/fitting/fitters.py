@@ -21,8 +21,12 @@ class Posterior(NamedTuple):
     draws: np.ndarray  # (people, draws, parameters); a point estimate is its own one draw
 
 
-# The second argument numbers each person's group, for fitters that give each a prior of its own.
-Fitter = Callable[[Likelihood, np.ndarray], Posterior]
+class Fitter(NamedTuple):
+    """`fit` also gets the number of each person's group, which matters only if it `uses_groups`."""
+
+    fit: Callable[[Likelihood, np.ndarray], Posterior]
+    wording: str  # for the report's methods, without a full stop
+    uses_groups: bool = False
 
 
 def posterior_mean(likelihood: Likelihood, groups: np.ndarray) -> Posterior:
@@ -58,8 +62,17 @@ def _point_mass(best: Points) -> Posterior:
     return Posterior(shares[:, 0], shares)
 
 
-FITTERS: dict[str, Fitter] = {
-    "posterior": posterior_mean,
-    "map": posterior_mode,
-    "mle": maximum_likelihood,
+FITTERS = {
+    "posterior": Fitter(
+        posterior_mean,
+        "Parameters and trial-wise series were posterior means, under an empirical prior learnt "
+        "from the whole sample",
+        uses_groups=True,
+    ),
+    "map": Fitter(
+        posterior_mode,
+        "Parameters were maximum a posteriori estimates, under empirical Gaussian priors on their "
+        "logits",
+    ),
+    "mle": Fitter(maximum_likelihood, "Parameters were maximum likelihood estimates"),
 }

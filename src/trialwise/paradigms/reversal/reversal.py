@@ -39,14 +39,16 @@ class Reversal(Paradigm):
         keys = study.trials
         return bool(keys.choice and keys.best and not (keys.offered or keys.state))
 
+    @classmethod
+    def lends_labels(cls, study: Study) -> bool:
+        return bool(study.trials.best)
+
     def check(self) -> None:
         if not (self.study.trials.choice and self.study.trials.best):
             raise InputError("a reversal task needs `choice` and `best` under [trials].")
 
     def label(self, trials: pd.DataFrame) -> dict[str, np.ndarray]:
         keys = self.study.trials
-        if not keys.best:
-            return {}
         answered = ~trials["missed"].to_numpy(bool)
         labels = np.zeros(len(trials), int)
         stretch = segments(trials, self.study.layout.keys)

@@ -10,6 +10,7 @@ import pandas as pd
 from trialwise.behavior.comparison import compare_models
 from trialwise.behavior.derived import downstream
 from trialwise.behavior.fit import BehaviorFit
+from trialwise.behavior.fitting.fitters import FITTERS
 from trialwise.behavior.fitting.summary import GOODNESS
 from trialwise.behavior.gains import GainSamples
 from trialwise.behavior.model import LearningModel
@@ -88,6 +89,7 @@ def _write(draft: Draft, behavior: Behavior, simulated: bool) -> FitFacts:
         simulated=simulated,
         paradigm=behavior.paradigm.name,
         response=behavior.models[0].response_model.wording if behavior.models else None,
+        method=FITTERS[behavior.study.learning.method].wording,
         own_reward=behavior.own_reward,
         calibrations=calibrations,
         meanings=meanings,
