@@ -8,6 +8,7 @@ from rich.console import Console
 from trialwise.errors import InputError, RunError, as_list, require
 from trialwise.io.outputs import Outputs
 from trialwise.pipelines.plugins import Plugin
+from trialwise.stages.group.regional import refuse_other_versions
 from trialwise.stages.inputs.gathered import Inputs
 from trialwise.stages.inputs.reading import read_inputs
 from trialwise.stages.job import Job
@@ -97,6 +98,8 @@ def run_study(
 
     outputs = Outputs(Path(out_dir).absolute())
     outputs.claim()
+    if level == "group":
+        refuse_other_versions(outputs, inputs)
     console = Console(stderr=True, quiet=quiet, markup=False, highlight=False, soft_wrap=True)
     _announce(inputs, console)
     resources = runner.resources(nprocs, mem_gb)

@@ -216,3 +216,14 @@ def test_slurm_gives_the_local_tables(tiny):
     )
     assert done.returncode == 0, done.stderr
     assert tables(tiny.out.with_name("plugin")) == tables(tiny.out.with_name("array")) == expected
+
+
+def test_the_group_level_loses_nothing_of_another_versions_results(tiny, no_figures):
+    tiny.run("all")
+    for path in tiny.out.glob("provenance/*.json"):
+        record = json.loads(path.read_text())
+        path.write_text(json.dumps(record | {"Key": "older", "Versions": {"trialwise": "0.1.0"}}))
+    before = {path: path.read_bytes() for path in tiny.out.glob("[!.]*/**/*.*")}
+    with pytest.raises(InputError, match="other versions"):
+        tiny.run("group")
+    assert {path: path.read_bytes() for path in tiny.out.glob("[!.]*/**/*.*")} == before

@@ -10,9 +10,9 @@ from trialwise.behavior.signals import Kind
 from trialwise.errors import InputError, listing, located
 from trialwise.io import names
 from trialwise.io.draft import Draft
-from trialwise.io.fingerprints import digest
+from trialwise.io.fingerprints import digest, versions
 from trialwise.io.names import Unit
-from trialwise.io.outputs import Origin
+from trialwise.io.outputs import Origin, Outputs
 from trialwise.records.behavior_facts import FITS
 from trialwise.records.group_facts import GROUP, GroupFacts
 from trialwise.records.participant_facts import ParticipantFacts
@@ -63,6 +63,17 @@ def run_group(job: Job, inputs: Inputs) -> bool:
         made_tables = outputs.update(GROUP, origin, write)
         made_maps = update_group_maps(job, units, people)
     return made_tables or made_maps
+
+
+def refuse_other_versions(outputs: Outputs, inputs: Inputs) -> None:
+    """After an upgrade the group level cannot succeed, so it must not start by removing results."""
+    analysed = [own.unit.name for own in inputs.units if outputs.key(own.unit.name)]
+    older = [name for name in analysed if outputs.versions(name) != versions()]
+    if older:
+        raise InputError(
+            f"{outputs.root}: the results of {listing(older)} come from other versions than "
+            "today's. Run the participant level again, or the level `all`."
+        )
 
 
 def _analysed_units(job: Job, inputs: Inputs) -> list[Unit]:
