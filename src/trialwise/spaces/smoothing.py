@@ -7,6 +7,7 @@ from trialwise.compute import kernel
 
 TRUNCATE = 4.0  # standard deviations, as in scipy.ndimage
 FWHM_PER_SD = np.sqrt(8 * np.log(2))
+UNROLLED_TAPS = 11  # a much longer loop is not unrolled, and is then ten times as slow
 
 
 class Smoother:
@@ -56,11 +57,18 @@ def _fill_box(
 
 @kernel
 def _convolve(source: np.ndarray, taps: tuple, stride: int, out: np.ndarray) -> None:
+    """Apply the first taps in one sweep, and any further ones in a sweep each."""
+    first_taps = taps[:UNROLLED_TAPS]
     for i in range(len(out)):
         total = np.float32(0)
-        for k in range(len(taps)):
-            total += taps[k] * source[np.uint64(i + k * stride)]
+        for k in range(len(first_taps)):
+            total += first_taps[k] * source[np.uint64(i + k * stride)]
         out[i] = total
+    for k in range(len(first_taps), len(taps)):
+        tap = taps[k]
+        shifted = source[k * stride :]
+        for i in range(len(out)):
+            out[i] += tap * shifted[i]
 
 
 @kernel
