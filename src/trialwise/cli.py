@@ -1,6 +1,7 @@
 """The command line. A command imports what it needs when it runs, so --help answers at once."""
 
 import argparse
+import gc
 import io
 import math
 import sys
@@ -17,6 +18,9 @@ SUCCESS = 0
 FAILURE = 1
 BAD_INPUT = 2
 
+# With Python's own thresholds, full collections during the imports take a tenth of a short command.
+YOUNG_COLLECTIONS_PER_FULL = 100
+
 EFFECTS = {
     "delta": "striatal signal change in percent, per unit of prediction error",
     "alpha": "dmPFC signal change in percent, per unit of learning rate",
@@ -31,6 +35,8 @@ EFFECTS = {
 def main(arguments: Sequence[str] | None = None) -> int:
     options = vars(_parser().parse_args(arguments))
     command = options.pop("command")
+    youngest, middle, _ = gc.get_threshold()
+    gc.set_threshold(youngest, middle, YOUNG_COLLECTIONS_PER_FULL)
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Users' labels may not fit the terminal's encoding.
         sys.stdout.reconfigure(errors="backslashreplace")
