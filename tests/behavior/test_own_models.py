@@ -182,6 +182,15 @@ def test_gains_of_a_derived_signal_are_slopes_of_its_true_on_its_fitted_form():
     assert np.ptp(found.gains) > 0.2
 
 
+def test_gains_are_the_same_whether_a_signal_is_read_at_the_choice_or_the_outcome():
+    fit = fit_behavior(simulate_decks(draw_population(8), n_runs=2, miss_rate=0))
+    late = fit.calibration("expected", {"expected": "reward - delta"})
+    mixed = fit.calibration("half", {"copy": "value", "half": "(copy + reward - delta) / 2"})
+    assert np.ptp(late.gains) > 0.2
+    assert_allclose(fit.calibration("value").gains, late.gains, atol=1e-4)
+    assert_allclose(mixed.gains, late.gains, atol=1e-4)
+
+
 def test_rewards_that_are_news_about_the_world_stay_in_a_simulation(decks):
     class Observer(Plain):
         """The reward is 1 if A was the right answer, whatever was chosen."""

@@ -171,11 +171,13 @@ def project(
     sets: Sets,
     signal: Callable[[Series, np.ndarray], np.ndarray],
     weights: np.ndarray,
+    reads_choice: bool,
 ) -> np.ndarray:
     """Under each parameter set, the weighted sum of a signal over each person's trials.
 
     `signal(series, rows)` works it out from the model's signals in those rows of the table, and
-    `weights` has a value for each row.
+    `weights` has a value for each row. The signals at the choice cost more than the learning does,
+    and are given only if it `reads_choice`.
     """
     result = np.zeros((arrays.n_people, _count(sets)))
     for people, learner in _blocks(model, arrays, sets):
@@ -183,7 +185,9 @@ def project(
         total = np.zeros(learner.shape)
         for step, weight in enumerate(weights[block.row] * block.real):
             trial = learner.begin_trial(step)
-            series = {"value": learner.value(trial)} | _signals_at_choice(learner, trial)
+            series = {}
+            if reads_choice:
+                series = {"value": learner.value(trial)} | _signals_at_choice(learner, trial)
             series |= learner.learn(trial)
             if weight.any():
                 series["updated_value"] = learner.value(trial)

@@ -198,7 +198,8 @@ def fit_model(
     gain_sampler = None
     if estimates.samples and not layout.fit_by:
         ids = learners["participant_id"].to_numpy(str)
-        gain_sampler = GainSampler(model, arrays, estimates.samples, ids)
+        at_choice = list(estimates.signals.at_choice)
+        gain_sampler = GainSampler(model, arrays, estimates.samples, ids, at_choice)
     series = estimates.signals.series
     return BehaviorFit(
         parameters=tabulate(model, learners, arrays, estimates),

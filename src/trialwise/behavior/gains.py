@@ -104,6 +104,7 @@ class GainSampler:
     arrays: TrialArrays
     samples: ImportanceSamples
     ids: np.ndarray
+    at_choice: list[str]  # the signals that exist before the outcome
 
     def sample(
         self, signal: str, trials: pd.DataFrame, series: Sequence[str], formulas: Formulas
@@ -125,7 +126,8 @@ class GainSampler:
 
         shares = resample(to_shares(self.samples.z), normalise(self.samples.log_weight), N_SAMPLES)
         sets = to_sets(self.model, self.arrays, shares)
-        gains = project(self.model, self.arrays, sets, true_signal, weights)
+        reads_choice = signal in [*self.at_choice, *downstream(formulas, self.at_choice)]
+        gains = project(self.model, self.arrays, sets, true_signal, weights, reads_choice)
         bins = to_bins(shares).astype(np.uint8)
         return GainSamples(signal, self.ids, bins, gains.astype(np.float32), sd)
 
