@@ -21,16 +21,18 @@ POLL_SECONDS = 0.02
 def run_locally(
     workflow: Workflow, resources: Resources, n_workers: int, on_status: StatusCallback
 ) -> None:
+    # Forked workers start with every library imported, which saves each of them seconds.
+    start_method = "fork" if sys.platform == "linux" else "spawn"
     plugin = MultiProcPlugin(
         {
             "n_procs": resources.n_threads,
             "memory_gb": resources.memory / GIGABYTE,
             "raise_insufficient": False,
             "status_callback": on_status,
+            "mp_context": start_method,  # or its unused pool starts a helper process
         }
     )
-    # Forked workers start with every library imported, which saves each of them seconds.
-    context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+    context = multiprocessing.get_context(start_method)
     pool = _Pool(n_workers, context, initializer=_end_with_parent)
     plugin.pool.shutdown()
     plugin.pool = pool
