@@ -6,14 +6,11 @@ from contextlib import AbstractContextManager, suppress
 from functools import cache
 from importlib import import_module
 from itertools import pairwise
-from typing import Any, TypeVar
+from typing import Any
 
 import numba
 import numpy as np
 from threadpoolctl import ThreadpoolController
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -45,7 +42,7 @@ def one_blas_thread() -> AbstractContextManager:
     return _blas().limit(limits=1)
 
 
-def map_threads(
+def map_threads[Item, Result](
     function: Callable[[Item], Result], items: Iterable[Item], n_jobs: int
 ) -> list[Result]:
     """Apply a function to each item, in threads that BLAS does not compete with."""

@@ -42,7 +42,7 @@ class Layout:
         """Number the stretches of rows over which one learner goes on without a reset."""
         return segments(trials, [*self.keys, *self.reset])
 
-    def encode(self, trials: pd.DataFrame, response: "Response", sort: bool = True) -> Encoded:
+    def encode(self, trials: pd.DataFrame, response: Response, sort: bool = True) -> Encoded:
         """The trials of every learner who has a response to score, sorted or as they come."""
         require("trial column", [*self.keys, *self.reset, *response.columns], trials.columns)
         if trials[self.keys].isna().any(axis=None):

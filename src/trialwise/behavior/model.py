@@ -86,7 +86,7 @@ class LearningModel:
     needs: ClassVar[Sequence[str]] = ()
     reward_range: ClassVar[tuple[float, float]] = (-np.inf, np.inf)
     source: ClassVar[str | None] = None
-    response_model: "Response"  # there once `responses.binding.bind` has met the trials
+    response_model: Response  # there once `responses.binding.bind` has met the trials
 
     def __init__(
         self,
@@ -208,7 +208,7 @@ class LearningModel:
         """
         return {}
 
-    def partial_fits(self) -> list["LearningModel"]:
+    def partial_fits(self) -> list[LearningModel]:
         """The models that are fitted in its place, and whose results are averaged.
 
         Returns

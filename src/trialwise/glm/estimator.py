@@ -178,7 +178,9 @@ class ArmaFirstLevelModel(FirstLevelModel):
                 "`events` and `confounds` would be ignored beside `design_matrices`. "
                 "Put them into those."
             )
-        self.volumes_ = list(map(_retained, self.run_imgs_, designs, self._each(sample_masks)))
+        self.volumes_ = list(
+            map(_retained, self.run_imgs_, designs, self._each(sample_masks), strict=True)
+        )
         design, self.task_columns_ = join_designs(designs, self.volumes_, self.run_columns)
         self.design_matrices_ = [design]
         self.n_aligned_ = _count_aligned([design, *designs])

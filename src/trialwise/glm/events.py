@@ -32,7 +32,7 @@ class Events:
     values: pd.DataFrame
 
     @classmethod
-    def join(cls, parts: Sequence["Events"]) -> Self:
+    def join(cls, parts: Sequence[Events]) -> Self:
         table = pd.concat([part.table for part in parts])
         values = pd.concat([part.values for part in parts])
         return cls(table, values)
@@ -40,7 +40,7 @@ class Events:
     def __len__(self) -> int:
         return len(self.table)
 
-    def __getitem__(self, rows: np.ndarray) -> "Events":
+    def __getitem__(self, rows: np.ndarray) -> Events:
         return Events(self.table.iloc[rows], self.values.iloc[rows])
 
     def is_answered(self, event: str | None = None) -> np.ndarray:
@@ -50,7 +50,7 @@ class Events:
             return answered
         return answered & (self.table["event"] == event).to_numpy()
 
-    def answered(self, event: str | None = None) -> "Events":
+    def answered(self, event: str | None = None) -> Events:
         return self[self.is_answered(event)]
 
     @property

@@ -30,7 +30,7 @@ class Contrast:
     term: Term | None = None
 
     @classmethod
-    def of(cls, term: Term, name: str) -> "Contrast":
+    def of(cls, term: Term, name: str) -> Contrast:
         return cls(name, (term,), (1.0,), term)
 
 

@@ -134,7 +134,7 @@ def fit_voxels(
     results = map_threads(fit_blocks, range(0, voxels.n_blocks, blocks_at_once), n_jobs)
     usable, by_block = zip(*results, strict=True)
     by_model = zip(*by_block, strict=True)
-    return list(map(_gather, models, regressions, by_model)), np.concatenate(usable)
+    return list(map(_gather, models, regressions, by_model, strict=True)), np.concatenate(usable)
 
 
 def _gather(model: Model, regression: Regression, blocks: Sequence[Estimates]) -> Fit:

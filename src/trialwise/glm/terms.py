@@ -9,11 +9,8 @@ from collections.abc import Collection, Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from enum import StrEnum, auto
 from itertools import count, takewhile
-from typing import TypeVar
 
 import numpy as np
-
-Key = TypeVar("Key", bound=Hashable)
 
 # The names that nilearn and fMRIPrep give to nuisance columns.
 CONVENTIONAL_NUISANCE = re.compile(
@@ -110,7 +107,9 @@ def name_terms(terms: Iterable[Term], settled: Mapping[Term, str] | None = None)
     return {term: names[term] for term in terms}
 
 
-def distinct_names(wanted: Mapping[Key, str], taken: Iterable[str] = ()) -> dict[Key, str]:
+def distinct_names[Key: Hashable](
+    wanted: Mapping[Key, str], taken: Iterable[str] = ()
+) -> dict[Key, str]:
     """Give each name to the first that wants it. Later ones get `<name>_2`, `<name>_3` ..."""
     given = set(taken)
     reserved = given | set(wanted.values())

@@ -54,8 +54,8 @@ def _carrier_groups(is_homozygote: pd.Series, common: str, rare: str) -> pd.Seri
 def hardy_weinberg(dose: pd.Series) -> Row:
     """The chi-square test of Hardy-Weinberg equilibrium. The estimate is the allele's frequency."""
     counts = np.bincount(dose.dropna().astype(int), minlength=len(DOSES))
-    n = counts.sum()
-    frequency = counts @ DOSES / (2 * n)
+    n = int(counts.sum())
+    frequency = float(counts @ DOSES / (2 * n))
     row = Row(test="hardy_weinberg", n=n, estimate=frequency)
     if not 0 < frequency < 1:
         return row | Row(note="only one allele occurs")
@@ -85,6 +85,6 @@ def logistic_test(group: pd.Series, predictor: pd.Series, covariates: pd.DataFra
         warnings.simplefilter("error")
         try:
             fit = Logit((labels == names[0]).to_numpy(float), design).fit(disp=False)
-        except (Warning, np.linalg.LinAlgError):
+        except Warning, np.linalg.LinAlgError:
             return row | Row(note="the groups are perfectly separated")
     return row | wald_test(fit.params[:1], fit.cov_params()[:1, :1])

@@ -72,7 +72,7 @@ class Hypothesis:
     contrast: np.ndarray
     variance_groups: np.ndarray
     attenuation: Attenuation | None = None
-    rival: "Hypothesis | None" = None
+    rival: Hypothesis | None = None
 
     @property
     def members(self) -> np.ndarray:
@@ -87,7 +87,7 @@ class Hypothesis:
             return False
         return np.linalg.matrix_rank(self.design) == p
 
-    def with_covariate(self, values: np.ndarray) -> "Hypothesis":
+    def with_covariate(self, values: np.ndarray) -> Hypothesis:
         """The same hypothesis, adjusted for one more column: a value for each of its people."""
         design = np.c_[self.design, values - values.mean()]
         return replace(self, design=design, contrast=_with_zeros(self.contrast, 1))

@@ -77,7 +77,7 @@ def _read_voxels(
 ) -> np.ndarray:
     """Shape (sources, voxels). Files are in Fortran order, so indexing them so spares a copy."""
     index = np.ravel_multi_index(inside.nonzero(), inside.shape, order="F")
-    values = np.empty((len(sources), len(index)), np.float32)
+    values = np.empty((len(sources), index.size), np.float32)
 
     def read_row(row: int) -> None:
         values[row] = _read(sources[row], grid).ravel(order="F")[index]

@@ -56,7 +56,7 @@ class BidsFile:
         shared = self.entities.keys() & entities.keys()
         return all(same_label(self.entities[key], entities[key]) for key in shared)
 
-    def applies_to(self, other: "BidsFile") -> bool:
+    def applies_to(self, other: BidsFile) -> bool:
         """BIDS inheritance: this file lies at or above the other, and adds no entities."""
         return (
             self.entities.keys() <= other.entities.keys()

@@ -20,7 +20,7 @@ def to_numbers(column: pd.Series) -> pd.Series:
     """A column as floats, NaN where empty. An error names the first row that is no number."""
     try:
         return column.astype(float)
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         text = column.astype("str")
     if _has_decimal_commas(text):
         text = text.str.replace(",", ".")

@@ -105,7 +105,7 @@ class Unit:
     space: str
 
     @classmethod
-    def of(cls, study: Study, participant_id: str, session: str | None) -> "Unit":
+    def of(cls, study: Study, participant_id: str, session: str | None) -> Unit:
         task = file_label("".join(study.data.task)) or "task"
         return cls(participant_id, session, task, study.data.space)
 

@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, TypeVar
+from typing import Any
 
 import pandas as pd
 from filelock import FileLock, Timeout
@@ -27,9 +27,6 @@ class Facts(BaseModel):
     """What a result tells later stages besides its files. Its subclasses are in `records`."""
 
     model_config = ConfigDict(frozen=True)
-
-
-SomeFacts = TypeVar("SomeFacts", bound=Facts)
 
 
 @dataclass(frozen=True)
@@ -99,7 +96,7 @@ class Outputs:
                 stack.enter_context(FileLock(folder / "in_use"))
             yield folder
 
-    def facts(self, name: str, kind: type[SomeFacts]) -> SomeFacts:
+    def facts[SomeFacts: Facts](self, name: str, kind: type[SomeFacts]) -> SomeFacts:
         return kind.model_validate(self._record(name)["Facts"])
 
     def settings(self, name: str) -> dict[str, Any]:
@@ -205,7 +202,7 @@ class Outputs:
 def _read_json(path: Path) -> dict[str, Any]:
     try:
         return dict(json.loads(path.read_text("utf-8")))
-    except (FileNotFoundError, ValueError, TypeError):
+    except FileNotFoundError, ValueError, TypeError:
         return {}
 
 

@@ -137,7 +137,9 @@ def _points_per_axis(shape: Shape, affine: np.ndarray) -> np.ndarray:
 def _lattice(shape: Shape, affine: np.ndarray, per_axis: np.ndarray) -> Iterator[np.ndarray]:
     """Points that fill a shape's bounding box, in voxel coordinates, a slab at a time."""
     corners = (apply_affine(np.linalg.inv(affine), shape.corners) + 0.5) * per_axis
-    x, y, z = map(np.arange, np.floor(corners.min(axis=0)), np.ceil(corners.max(axis=0)))
+    x, y, z = map(
+        np.arange, np.floor(corners.min(axis=0)), np.ceil(corners.max(axis=0)), strict=True
+    )
     n_slabs = 1 + len(x) * len(y) * len(z) // POINTS_AT_ONCE
     for slab in np.array_split(z, min(n_slabs, len(z))):
         steps = np.stack(np.meshgrid(x, y, slab), axis=-1).reshape(-1, 3)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 from pydantic import (
     AfterValidator,
@@ -16,8 +16,6 @@ from pydantic import (
 
 from trialwise.errors import require
 from trialwise.expressions import names_in
-
-T = TypeVar("T")
 
 
 def find_file(path: Path, folders: Sequence[Path]) -> Path:
@@ -50,7 +48,7 @@ def _number_as_text(value: Any) -> Any:
     return str(value) if isinstance(value, int | float) else value
 
 
-Many = Annotated[list[T], BeforeValidator(_as_list)]
+type Many[T] = Annotated[list[T], BeforeValidator(_as_list)]
 Text = Annotated[str, BeforeValidator(_number_as_text)]
 Where = dict[str, Many[Text]]
 Name = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_]{0,59}$")]

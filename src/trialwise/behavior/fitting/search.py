@@ -24,7 +24,7 @@ class Points(NamedTuple):
     z: np.ndarray  # (people, points, parameters)
     height: np.ndarray  # (people, points)
 
-    def join(self, other: "Points") -> "Points":
+    def join(self, other: Points) -> Points:
         return Points(np.hstack([self.z, other.z]), np.hstack([self.height, other.height]))
 
 

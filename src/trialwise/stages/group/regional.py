@@ -214,7 +214,7 @@ class _GroupTables:
         marked = []
         for unit, table in zip(self.units, tables, strict=True):
             overlap = series_facts(self.outputs, unit).overlap
-            overlaps = np.array(list(map(overlap, table["seed"], table["roi"])), bool)
+            overlaps = np.array(list(map(overlap, table["seed"], table["roi"], strict=True)), bool)
             marked.append(table.assign(in_family=~overlaps))
         return pd.concat(marked, ignore_index=True)
 

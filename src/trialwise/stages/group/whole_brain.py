@@ -63,7 +63,7 @@ def update_group_maps(job: Job, units: Sequence[Unit], people: pd.DataFrame) -> 
 
 def _list_contrasts(
     job: Job, units: Sequence[Unit], people: pd.DataFrame
-) -> Iterator["_ContrastMaps"]:
+) -> Iterator[_ContrastMaps]:
     """Those of which enough units have a map."""
     study = job.study
     if not (study.group.n_permutations and study.first_level.maps and study.is_in_template):

@@ -91,7 +91,7 @@ class EffectTables:
 
     def _note_overlaps(self, links: Sequence[pd.DataFrame]) -> pd.DataFrame:
         table = pd.concat(links, ignore_index=True)
-        overlaps = list(map(self.series_facts.overlap, table["seed"], table["roi"]))
+        overlaps = list(map(self.series_facts.overlap, table["seed"], table["roi"], strict=True))
         notes = table["note"].astype(object).mask(overlaps, OVERLAP_NOTE)
         return _labelled(table.assign(note=notes), **self.unit.keys)
 
