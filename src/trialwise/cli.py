@@ -12,6 +12,12 @@ from typing import Any
 
 import trialwise
 from trialwise.errors import InputError, RunError
+lazy from trialwise.io import names
+lazy from trialwise.io.tsv import read_output
+lazy from trialwise.stages.inputs.check import summarise
+lazy from trialwise.stages.inputs.init import write_study_file
+lazy from trialwise.stages.inputs.reading import read_inputs
+lazy from trialwise.stages.write_power import write_power
 
 # Exit statuses.
 SUCCESS = 0
@@ -106,8 +112,6 @@ def _init_arguments(parser: ArgumentParser) -> None:
 def _init(
     bids_dir: Path, output: Path, task: str | None = None, fmriprep_dir: Path | None = None
 ) -> None:
-    from trialwise.stages.inputs.init import write_study_file
-
     write_study_file(bids_dir, output, task, fmriprep_dir)
     print(f"Wrote {output}. Edit it, then: trialwise check {bids_dir} --config {output}")
 
@@ -123,9 +127,6 @@ def _check(
     fmriprep_dir: Path | None = None,
     participant_label: Sequence[str] = (),
 ) -> None:
-    from trialwise.stages.inputs.check import summarise
-    from trialwise.stages.inputs.reading import read_inputs
-
     study = trialwise.load_study(config, bids_dir)
     inputs = read_inputs(study, bids_dir.absolute(), fmriprep_dir, participant_label)
     print("\n".join(summarise(inputs)))
@@ -176,9 +177,6 @@ def _recover_arguments(parser: ArgumentParser) -> None:
 
 
 def _recover(out_dir: Path, cohorts: int, **options: Any) -> None:
-    from trialwise.io import names
-    from trialwise.io.tsv import read_output
-
     _run("behavior", out_dir=out_dir, recovery_cohorts=cohorts, **options)
     for path in (out_dir / names.RECOVERY, out_dir / names.CONFUSION):
         if path.exists():  # without a response, there is no confusion of models
@@ -223,9 +221,6 @@ def _power_arguments(parser: ArgumentParser) -> None:
 
 
 def _power(folder: Path, **options: Any) -> None:
-    from trialwise.io import names
-    from trialwise.stages.write_power import write_power
-
     _tell("Simulating and analysing a pool of participants, then drawing cohorts...")
     print(write_power(folder, **options).round(3).to_string(index=False))
     print(f"Figure: {folder / names.POWER_FIGURE}")

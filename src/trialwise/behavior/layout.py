@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,9 +11,7 @@ import pandas as pd
 from trialwise.behavior.arrays import NO_OPTION, TrialArrays, number_options
 from trialwise.errors import InputError, listing, require
 from trialwise.labels import label
-
-if TYPE_CHECKING:
-    from trialwise.behavior.responses.base import Response
+lazy from trialwise.behavior.responses.base import Response
 
 MOST_OPTIONS = 1000
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from copy import copy
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -12,9 +12,7 @@ from trialwise.behavior.parameters import Parameter, Values
 from trialwise.behavior.signals import Signal
 from trialwise.behavior.trial import Trial
 from trialwise.errors import require
-
-if TYPE_CHECKING:
-    from trialwise.behavior.responses.base import Response
+lazy from trialwise.behavior.responses.base import Response
 
 State = SimpleNamespace
 Series = dict[str, np.ndarray]

@@ -66,7 +66,7 @@ def hardy_weinberg(dose: pd.Series) -> Row:
 
 def logistic_test(group: pd.Series, predictor: pd.Series, covariates: pd.DataFrame) -> Row:
     """The Wald test of a predictor of the log odds of being in the first of two groups."""
-    # Slow to import, and seldom needed.
+    # Slow to import. It sets warning filters, so a lazy import would override those below.
     from statsmodels.discrete.discrete_model import Logit
 
     columns = [as_labels(group), predictor]

@@ -76,7 +76,7 @@ def _one_way(values: np.ndarray, groups: np.ndarray, sizes: np.ndarray) -> _OneW
 
 def mixed_model(table: pd.DataFrame, outcome: str, first: str, second: str) -> list[Row]:
     """Wald tests of two predictors and their interaction, in a model that is fitted by REML."""
-    # Slow to import, and seldom needed.
+    # Slow to import. It sets warning filters, so a lazy import would override those below.
     from statsmodels.regression.mixed_linear_model import MixedLM
 
     table = table.dropna(subset=[outcome, first, second])

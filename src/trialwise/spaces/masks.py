@@ -6,6 +6,8 @@ import nibabel as nib
 import numpy as np
 from nibabel.orientations import apply_orientation
 from nibabel.spatialimages import SpatialImage
+lazy from nilearn.image import resample_img
+lazy from nilearn.masking import compute_epi_mask
 
 from trialwise.errors import InputError
 from trialwise.spaces.streaming import read_volume, reorientation, stream_volumes
@@ -35,8 +37,6 @@ def common_mask(
 
 
 def _estimate_mask(image: SpatialImage, reference: SpatialImage) -> nib.Nifti1Image:
-    from nilearn.masking import compute_epi_mask  # slow to import, and seldom needed
-
     numbers = range(min(MASK_VOLUMES, image.shape[3]))
     mean = np.mean(list(stream_volumes(image, numbers, reference)), axis=0).T
     opening = MASK_OPENING if min(mean.shape) > THIN_IMAGE else False
@@ -49,8 +49,6 @@ def on_grid(image: SpatialImage, reference: SpatialImage) -> np.ndarray:
     transform = reorientation(image, reference)
     if transform is not None:
         return apply_orientation(data, transform)
-
-    from nilearn.image import resample_img  # slow to import, and seldom needed
 
     source = nib.Nifti1Image(data.astype(np.float32), image.affine)
     resampled = resample_img(source, reference.affine, reference.shape[:3], interpolation="nearest")

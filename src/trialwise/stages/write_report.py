@@ -7,6 +7,7 @@ from trialwise.io.draft import Draft
 from trialwise.io.fingerprints import digest
 from trialwise.io.outputs import Origin, Outputs
 from trialwise.stages.job import Job
+lazy from trialwise.report.page import build_page
 
 RECORD = "report"
 
@@ -21,9 +22,6 @@ def run_report(job: Job) -> bool:
 
 
 def _write(outputs: Outputs, draft: Draft) -> None:
-    # matplotlib is slow to import, and only this stage draws.
-    from trialwise.report.page import build_page
-
     page, figures = build_page(outputs)
     draft.text(names.REPORT, page)
     for name, svg in figures.items():

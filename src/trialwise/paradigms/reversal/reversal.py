@@ -20,6 +20,7 @@ from trialwise.paradigms.reversal.reversal_task import ReversalTask
 from trialwise.paradigms.reversal.shifts import OFFSETS, find_shifts, label_rates
 from trialwise.paradigms.stays import Stays
 from trialwise.study.definition import Study
+lazy from trialwise.paradigms.reversal.shift_plots import plot_shift_curve
 
 CURVES = "behavior/shift_curves.tsv"
 CONSTANT_RATE_CURVES = "behavior/constant_rate_curves.tsv"
@@ -108,8 +109,6 @@ class Reversal(Paradigm):
 
     @staticmethod
     def figures(saved: Saved) -> Iterator[Figure]:
-        from trialwise.paradigms.reversal.shift_plots import plot_shift_curve  # slow to import
-
         curves = saved.with_groups(CURVES)
         null = saved.table(CONSTANT_RATE_CURVES)
         groupings: Sequence[str | None] = saved.groupings[:MOST_GROUPINGS] or [None]

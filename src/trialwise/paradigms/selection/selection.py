@@ -15,6 +15,7 @@ from trialwise.labels import match_key
 from trialwise.paradigms.generic import Exclusion, Figure, Measures, Paradigm, Saved, TestRow
 from trialwise.paradigms.selection import pairs
 from trialwise.study.definition import Study
+lazy from trialwise.paradigms.selection.value_plots import plot_final_values
 
 ITERATIONS = "behavior/iterations.tsv"
 BLOCKS = "behavior/blocks.tsv"
@@ -138,8 +139,6 @@ class Selection(Paradigm):
 
     @staticmethod
     def figures(saved: Saved) -> Iterator[Figure]:
-        from trialwise.paradigms.selection.value_plots import plot_final_values  # slow to import
-
         values = saved.table(FINAL_VALUES)
         if len(values):
             caption = "Learnt values with and without instruction."
