@@ -142,7 +142,9 @@ def _cross_products(
 
 
 def _inverse(gram: np.ndarray) -> np.ndarray:
-    lengths = np.sqrt(gram.diagonal(axis1=-2, axis2=-1).clip(1e-100))
+    squares = gram.diagonal(axis1=-2, axis2=-1)
+    # A column that these runs lack drops out. A tiny length would magnify its rounding errors.
+    lengths = np.sqrt(np.where(squares > 0, squares, np.inf))
     scale = lengths[..., None] * lengths[..., None, :]
     return np.linalg.pinv(gram / scale, rtol=RANK_TOLERANCE, hermitian=True) / scale
 
