@@ -55,6 +55,7 @@ def test_what_is_returned_is_described(name):
 def test_examples_run(name, tmp_path, monkeypatch):
     """The examples of a class include those of its methods."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("trialwise.simulate.power.LEAST_POOL", 0)  # which saves most of the time
     plt.switch_backend("agg")
     examples = doctest.DocTestParser().get_examples(sections_of(EXPORTED[name]).get("Examples", ""))
     assert any(example.want for example in examples), "no example shows a result"
