@@ -12,8 +12,9 @@ STAGE := build/lint
 demo: .venv/.installed
 	$(BIN)/trialwise demo demo
 
+# Ordered by their number of tests, the slowest files would come last and leave a core idle.
 test: .venv/.installed
-	$(BIN)/pytest --numprocesses=2 --dist=loadfile
+	$(BIN)/pytest --numprocesses=2 --dist=loadfile --no-loadscope-reorder
 
 # mypy and import-linter look at a copy that is laid out as the installed package is.
 lint: .venv/.installed

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from support import Tiny
+from support import Tiny, without_figures
 
 from trialwise.compute import one_blas_thread
 
@@ -22,6 +22,6 @@ def tiny(tmp_path):
 
 
 @pytest.fixture
-def no_figures(monkeypatch):
-    """Drawing is most of a small study's time, so tests of other things leave it out."""
-    monkeypatch.setattr("trialwise.report.gallery.to_svg", lambda plot, size: "<svg/>")
+def no_figures():
+    with without_figures():
+        yield

@@ -3,6 +3,7 @@
 import json
 import os
 from pathlib import Path
+from unittest import mock
 
 import nibabel as nib
 import numpy as np
@@ -18,6 +19,11 @@ ROOT = Path(__file__).parents[1]
 REFERENCE = ROOT / "tests" / "reference"
 PUBLIC = Path(os.environ.get("TRIALWISE_DATA", ROOT.parent / "shared" / "data"))
 SPACE = "space-MNI152NLin2009cAsym"
+
+
+def without_figures():
+    """Drawing is most of a small study's time, so tests of other things leave it out."""
+    return mock.patch("trialwise.report.gallery.to_svg", lambda plot, size: "<svg/>")
 
 
 def public(name):

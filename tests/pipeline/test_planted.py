@@ -6,7 +6,7 @@ import sys
 import nibabel as nib
 import numpy as np
 import pytest
-from support import ROOT, read, undescribed
+from support import ROOT, read, undescribed, without_figures
 
 from trialwise import run_study, simulate_study
 
@@ -34,7 +34,8 @@ def analyse(folder, n_participants, **effects):
     config.write_text(
         text.replace("[group]", "[first_level]\nmaps = false\nsmoothing_fwhm = 0\n[group]")
     )
-    out = run_study(config.parent, folder / "out", config=config, quiet=True)
+    with without_figures():
+        out = run_study(config.parent, folder / "out", config=config, quiet=True)
     betas = (
         read(out / "group/roi_betas.tsv")
         .set_index(["contrast", "roi", "participant_id"])
