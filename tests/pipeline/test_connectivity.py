@@ -106,7 +106,7 @@ def test_single_trials_carry_the_effect_and_their_correlation_does_not(out):
     assert links.loc[("correlation", "vs > control"), "p"] > 0.01
 
 
-def test_the_papers_analysis(bids):
+def test_the_papers_analysis(bids, no_figures):
     config = bids.parent / "paper.toml"
     config.write_text(
         (ROOT / "examples/hernaus2018.toml")

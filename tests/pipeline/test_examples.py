@@ -14,8 +14,8 @@ from trialwise.expressions import calculate
 EXAMPLES = ROOT / "examples"
 
 
-def behavior(root, config, tmp_path):
-    out = run_study(root, tmp_path / "out", "behavior", config=config, quiet=True)
+def behavior(root, config, tmp_path, **options):
+    out = run_study(root, tmp_path / "out", "behavior", config=config, quiet=True, **options)
     return (
         read(out / "behavior/parameters.tsv"),
         read(out / "behavior/trials.tsv"),
@@ -31,8 +31,10 @@ def test_doll2011(tmp_path, monkeypatch):
         (EXAMPLES / "doll2011.toml")
         .read_text()
         .replace(', "epsilon_greedy", "strong_prior", "override"', "")
+        .replace('comt = "Met", ', "")
     )
-    parameters, trials, tests = behavior(tmp_path, config, tmp_path)
+    half = [f"{number:02}" for number in range(1, 38)]
+    parameters, trials, tests = behavior(tmp_path, config, tmp_path, participant_label=half)
     assert set(parameters["n_trials"]) == {90, 180}
     assert trials["excluded"].any()
     assert undescribed(tmp_path / "out", tmp_path / "simulated_trials.csv") == set()
