@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
-from support import read, write
+from support import read, without_figures, write
 
 from trialwise import Signal, run_study
 from trialwise.behavior.fit import fit_behavior
@@ -77,8 +77,7 @@ def folder(tmp_path_factory):
 def run_checks(folder, name, config):
     path = folder / f"{name}.toml"
     path.write_text(config)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("trialwise.report.gallery.to_svg", lambda plot, size: "<svg/>")
+    with without_figures():
         run_study(folder, folder / name, config=path, quiet=True, plugin="Linear", nprocs=1)
     return read(folder / name / "group/robustness.tsv").fillna({"roi": "any"})
 
